@@ -4,18 +4,17 @@ import json
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 import zipfile
 from pathlib import Path
 
 import pytest
-from setuptools import find_packages
-from setuptools.config.pyprojecttoml import load_file
 
 from trainlane.configs.version import VERSION
 
 REPOSITORY = Path(__file__).parents[1]
-PACKAGES = sorted(link.name for link in (REPOSITORY / "src/trainlane").iterdir() if link.is_symlink())
+AT_THE_TOP = sorted(link.name for link in (REPOSITORY / "src/trainlane").iterdir() if link.is_symlink())
 
 
 def call(*command, cwd=REPOSITORY):
@@ -39,22 +38,23 @@ def wheel(clone, tmp_path_factory):
     return folder / f"trainlane-{VERSION}-py3-none-any.whl"
 
 
-def test_the_list_of_packages_is_the_folders():
-    folders = find_packages(
-        REPOSITORY, include=[f"{name}{below}" for name in PACKAGES for below in ("", ".*")]
-    )
-
-    listed = load_file(REPOSITORY / "pyproject.toml")["tool"]["setuptools"]["packages"]
-
-    assert sorted(listed) == sorted(["trainlane", *(f"trainlane.{name}" for name in folders)])
+@pytest.fixture(scope="module")
+def tracked(clone):
+    names = call("git", "ls-files", "src/trainlane", *AT_THE_TOP, cwd=clone).splitlines()
+    return {name for name in names if not (clone / name).is_symlink()}
 
 
-def test_the_wheel_holds_exactly_the_tracked_files(clone, wheel):
-    tracked = {f"trainlane/{name}" for name in call("git", "ls-files", *PACKAGES, cwd=clone).splitlines()}
-
+def test_the_wheel_holds_exactly_the_tracked_files(tracked, wheel):
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("trainlane/")}
 
-    assert packed == tracked | {f"trainlane/{name}" for name in ("__init__.py", "__main__.py", "py.typed")}
+    assert packed == {f"trainlane/{name.removeprefix('src/trainlane/')}" for name in tracked}
+
+
+def test_the_sdist_holds_each_file_once(tracked, wheel):
+    with tarfile.open(wheel.with_name(f"trainlane-{VERSION}.tar.gz")) as sdist:
+        packed = {member.name.partition("/")[2] for member in sdist if not member.isdir()}
+
+    assert {name for name in packed if name.startswith(("src/trainlane/", *AT_THE_TOP))} == tracked
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
