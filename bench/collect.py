@@ -18,7 +18,7 @@ from statistics import median
 from typing import NamedTuple
 
 MB = 1_000_000
-ROUNDS = 3
+ROUNDS = 5
 LINES_PER_METRIC = 20
 
 # The guide's three passes, for throughput, allocated memory and reserved memory, by column number.
@@ -113,8 +113,7 @@ def write_job(volume: Path, log: Path) -> Path:
     from trainlane.configs.schema.cluster import Cluster, Volume
     from trainlane.configs.schema.job import Metrics
     from trainlane.core.records.attempt_dir import AttemptDir
-    from trainlane.core.records.contracts import REQUEST_FILE, TRAINING_FILE, JobRequest
-    from trainlane.core.records.results import Attempt, TrainState
+    from trainlane.core.records.contracts import REQUEST_FILE, JobRequest
     from trainlane.probe import layout
 
     job = JobSpec(name="train", run="true", metrics=Metrics(skip=10, trim=2))
@@ -130,14 +129,14 @@ def write_job(volume: Path, log: Path) -> Path:
         # The probe notes a busy log's size twice a second, which is every second step.
         sizes = islice(accumulate(map(len, lines), initial=0), 0, None, 2 * LINES_PER_METRIC)
         file.writelines(f"{size} {60 + 2 * STEP_TIME_S * count:.3f}\n" for count, size in enumerate(sizes))
-    ran = Attempt(
-        number=1, owner="bench", submitted_at="1970-01-01T00:00:00Z", finished_at="1970-01-02T00:00:00Z"
-    )
-    TrainState(status="succeeded", attempts=[ran]).save(folder / TRAINING_FILE)
     return folder
 
 
 def collect_step(volume: Path, job: Path) -> Cost:
+    """Run the step anew. It would take an earlier result from either of two files."""
+    ran = {"number": 1, "owner": "bench", "submitted_at": "1970-01-01T00:00:00Z"}
+    training = {"status": "succeeded", "attempts": [ran | {"finished_at": "1970-01-02T00:00:00Z"}]}
+    (job / "training.json").write_text(json.dumps(training))
     (job / "result.json").unlink(missing_ok=True)
     return cost([sys.executable, "-c", STEP, job / "request.json", volume])
 

@@ -10,7 +10,7 @@ ROUNDS = 15
 TRAINLANE = str(Path(sys.executable).with_name("trainlane"))
 BASELINE = [sys.executable, "-c", "import hera.workflows"]
 # Each with the largest ratio that it should take.
-COMMANDS = {"--help": 0.25, "validate reference": 0.6, "render reference": 1.6}
+COMMANDS = {"--help": 0.25, "collect --help": 0.25, "validate reference": 0.6, "render reference": 1.6}
 
 
 def seconds(command: list[str]) -> float:

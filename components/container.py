@@ -9,7 +9,7 @@ from hera.workflows import models as m
 
 from trainlane.configs.merge import merge
 from trainlane.configs.schema.cluster import Cluster
-from trainlane.configs.schema.fields import to_text
+from trainlane.configs.schema.pod_patch import MAIN, restricted_patch
 from trainlane.core.records import contracts
 from trainlane.steps.entrypoint import context
 
@@ -58,7 +58,7 @@ def step_container(
     return Container(
         name=step,
         image=cluster.steps_image(),
-        command=["trainlane", "step", step],
+        command=context.steps_command("step", step),
         inputs=list(inputs),
         outputs=list(outputs),
         env=[m.EnvVar(name=name, value=value) for name, value in env.items()],
@@ -75,8 +75,8 @@ def step_container(
         resources=m.ResourceRequirements.model_validate(resources),
         service_account_name=cluster.service_account,
         retry_strategy=_RETRY,
-        labels=_as_text(patch["metadata"].get("labels")),
-        annotations=_as_text(patch["metadata"].get("annotations")),
+        labels=patch["metadata"].get("labels") or None,
+        annotations=patch["metadata"].get("annotations") or None,
         pod_spec_patch=json.dumps(patch["spec"]) if patch["spec"] else None,
     )
 
@@ -104,10 +104,6 @@ def collecting_secrets(cluster: Cluster) -> list[tuple[str | None, str | None]]:
     return [(cluster.secrets.storage, None), (cluster.secrets.jobs, contracts.JOB_SECRET_PREFIX)]
 
 
-def _as_text(values: Mapping[str, Any] | None) -> dict[str, str] | None:
-    return {key: to_text(value) for key, value in values.items()} if values else None
-
-
 def _patch(step: str, cluster: Cluster) -> dict[str, Any]:
     pulls = [{"name": name} for name in cluster.pull_secrets]
     ours = {
@@ -116,5 +112,7 @@ def _patch(step: str, cluster: Cluster) -> dict[str, Any]:
         "spec": ({"imagePullSecrets": pulls} if pulls else {})
         | (_TRAIN_STEP_GRACE if step == "train" else {}),
     }
+    if cluster.pod_security:
+        ours = merge(ours, restricted_patch([MAIN, "wait"], ["init"]))
     patch: dict[str, Any] = ours | merge(ours, cluster.steps_patch)
     return patch

@@ -15,7 +15,7 @@ from trainlane.configs.schema.inputs import SECTIONS
 from trainlane.configs.schema.pipeline import Pipeline
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.steps.entrypoint import context
-from trainlane.steps.prepare.shared_pins import REVISIONS_OUTPUT
+from trainlane.steps.pin_inputs.shared_pins import REVISIONS_OUTPUT
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class PlannedSteps:
 
     def pin_inputs(self) -> Container:
         lists = [output(name, default="[]") for name in (*SECTIONS, "once", "points")]
-        if self.bundle.spread:
+        if self.bundle.sharding:
             lists.append(output(REVISIONS_OUTPUT, "For the sweep's other clusters.", of_workflow=True))
         return self._step(
             "pin-inputs",

@@ -3,32 +3,50 @@
 import re
 
 MIN_LENGTH = 8  # a shorter value, such as a test server's key `test`, is also an ordinary word
-CREDENTIAL_NAME = re.compile(
-    r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE|SIGNING)_?KEY(?:_ID)?)$",
-    re.IGNORECASE,
-)
-_KNOWN_FORM = re.compile(
-    r"(?<![A-Za-z0-9])(?:"
+_LAST_WORD = r"(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE|SIGNING)_?KEY(?:_ID)?)"
+CREDENTIAL_NAME = re.compile(rf"(?:^|_){_LAST_WORD}$", re.IGNORECASE)
+_TOKENS = (
     r"hf_[A-Za-z0-9]{30,}"  # Hugging Face
     r"|ms-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # ModelScope
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}|LTAI[A-Za-z0-9]{12,}"  # the key ids of AWS and Alibaba Cloud
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|LTAI[A-Za-z0-9]{12,}"  # the key ids of AWS and Alibaba Cloud
     r"|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
-    r"|sk-(?:[a-z0-9]+-){0,2}[A-Za-z0-9_]{20,}|xox[abps]-[\w-]{20,}|wandb_v1_\w{20,}"
+    r"|sk-(?:[a-z0-9]+-){0,2}[A-Za-z0-9]{20,}|sk-(?:proj|ant|svcacct)-[\w-]{40,}"
+    r"|xox[abps]-[\w-]{20,}|wandb_v1_\w{20,}"
     r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\."  # a JSON Web Token
-    r")|-----BEGIN [A-Z ]*PRIVATE KEY-----"
 )
+_PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)*[\w+/-]{4}"
+_TOKEN = re.compile(rf"(?<![A-Za-z0-9])(?:{_TOKENS})")
+_KNOWN_FORM = re.compile(rf"{_TOKEN.pattern}|{_PRIVATE_KEY}")
+_PLACEHOLDER = re.compile(r"(?i:example|123456|abcdef|your.?(?:api|access|token|key))|(.)\1{5}")
+# With no prefix, as the keys of W&B, AWS and OSS are. Only its variable's name tells it from a digest.
+_BARE_KEY = re.compile(r"(?=.*[\dA-Z])[A-Za-z0-9+/]{30,}={0,2}")
 # A number, a path, a variable, or a tokenizer's special token such as <|im_end|> or [PAD].
 _ORDINARY_VALUE = re.compile(r"[\d.]+|(?:/|\./|~/)[a-z0-9_.-]+/[\w./-]*|\$\{?\w+\}?|<.*>|\[.*\]")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+MAY_ASSIGN_ONE = rf"(?i:{_LAST_WORD})=|(?-u:{_TOKENS}|{_PRIVATE_KEY})|{_URL_PASSWORD.pattern}"
+"""Is found in every NAME=VALUE of which `credential_in` gives one. In the syntax of `quick_search`."""
 
 _remembered: set[str] = set()
+
+
+def holds_token(name: str, value: str) -> bool:
+    """Return whether a value holds what can only be a credential: a known service's token, or a key."""
+    is_key = (
+        CREDENTIAL_NAME.search(name) and not _ORDINARY_VALUE.fullmatch(value) and _BARE_KEY.fullmatch(value)
+    )
+    return bool(is_key or _KNOWN_FORM.search(value))
+
+
+def shows_token(text: str) -> bool:
+    """Return whether a text has a known service's token, other than a placeholder as manuals print them."""
+    return any(not _PLACEHOLDER.search(found[0]) for found in _TOKEN.finditer(text))
 
 
 def credential_in(name: str, value: str) -> str | None:
     """Return the part of a variable's value that is probably a credential, if there is one."""
     value = value.strip()
     named = CREDENTIAL_NAME.search(name) and not _ORDINARY_VALUE.fullmatch(value)
-    if (named and len(value) >= MIN_LENGTH) or _KNOWN_FORM.search(value):
+    if (named and len(value) >= MIN_LENGTH) or holds_token(name, value):
         return value
     login = _URL_PASSWORD.search(value)
     return login[1] if login and len(login[1]) >= MIN_LENGTH and not login[1].startswith("$") else None

@@ -1,14 +1,14 @@
 """The resolver's input, a bundle, and its output, a plan of points and jobs."""
 
 from collections.abc import Container
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.schema.fields import Strict
 from trainlane.configs.schema.inputs import Input, Section
-from trainlane.configs.schema.job import Expectation, KindName, Metrics
+from trainlane.configs.schema.job import JobKeys, KindName
 from trainlane.configs.schema.kind_options import Options
 from trainlane.configs.schema.kinds import KIND_TRAITS, KindTraits
 from trainlane.configs.schema.pipeline import Pipeline
@@ -29,18 +29,22 @@ class PackedFolder(Strict):
     """Its key in the store."""
 
 
-class Spread(Strict):
-    """How one sweep is spread over several clusters. Each plans all of it, and runs its own points."""
+class Sharding(Strict):
+    """How a sweep is split over clusters. Each plans the whole sweep, and runs only its own shard."""
 
     accelerators: dict[str, list[str]]
-    """Each cluster, in the order given: those that it has. None at all stands for any."""
+    """Accelerators by cluster, in the order of `--cluster`. An empty list accepts all."""
     revisions: dict[str, str] = Field(default_factory=dict)
-    """What the clusters before this one have pinned, by `pin_key`."""
+    """The revisions that earlier clusters have pinned, by `pin_key`."""
+    stores: dict[str, str] = Field(default_factory=dict)
+    """Stores by cluster. A report step finds the other shards' results there."""
+    sweep: str | None = None
+    """The name that `submit` gave the sweep. None if it was applied."""
 
     def clusters_of(self, point: "Point") -> list[str]:
-        """Return the first cluster that can run the point, if any. A point that only stages runs on all.
+        """Return the first cluster that can run the point, if any. A point with no jobs runs on all.
 
-        One that names the point's accelerators comes before one that takes any.
+        A cluster that lists the point's accelerators is preferred to one that accepts all.
         """
         if not point.jobs:
             return list(self.accelerators)
@@ -52,6 +56,8 @@ class Spread(Strict):
 class Bundle(Strict):
     """All that a run depends on, apart from its inputs' content."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format_version: int = BUNDLE_FORMAT
     version: str = VERSION
     pipeline: dict[str, Any]
@@ -61,24 +67,25 @@ class Bundle(Strict):
     cluster: Cluster
     overrides: dict[str, str] = Field(default_factory=dict)
     """What `--set` gave."""
+    amended: dict[str, str] = Field(default_factory=dict)
+    """What `resume --set` gave later."""
     base: str | None = None
     """The folder that local sources are relative to. Absent once they are packed."""
     folders: dict[str, PackedFolder] = Field(default_factory=dict)
     """Local source, as written: its packed copy."""
     resumes: str | None = None
     """The run whose folder this one continues."""
-    spread: Spread | None = None
+    sharding: Sharding | None = Field(None, validation_alias="spread", serialization_alias="spread")
+    """Set in a sweep over several clusters."""
 
 
-class JobSpec(Strict):
+class JobSpec(JobKeys):
     """A job with every layer merged and every default filled in."""
 
     name: str
-    run: str
     image: str | None = None
     """After the cluster's registry rewrites. Only a local run can do without."""
     kind: KindName = "pod"
-    nodes: int = 1
     devices: int = 1
     """On each node; 0 for a CPU-only job."""
     accelerator: str = "cpu"
@@ -102,24 +109,11 @@ class JobSpec(Strict):
     node_selector: dict[str, str] = Field(default_factory=dict)
     patch: dict[str, Any] = Field(default_factory=dict)
     """The profile's and the job's, merged. Its training container is called `main`."""
-    secrets: list[str] = Field(default_factory=list)
-    options: dict[str, Any] = Field(default_factory=dict)
-    """As written, and checked already. Read them through `typed_options`."""
     needs: list[str] = Field(default_factory=list)
-    inputs: dict[str, str] = Field(default_factory=dict)
-    """Variable: job://NAME/output or job://NAME/checkpoints."""
-    retries: int = 0
     timeout_s: float | None = None
     queue_timeout_s: float = 24 * 3600
     stall_timeout_s: float = 3600
     progress_timeout_s: float | None = None
-    on_nan: Literal["fail", "warn"] = "fail"
-    probe: bool = True
-    node_check: bool = False
-    once: bool = False
-    metrics: Metrics = Field(default_factory=Metrics)
-    expect: dict[str, Expectation] = Field(default_factory=dict)
-    upload: dict[str, str] = Field(default_factory=dict)
 
     @property
     def total_devices(self) -> int:
@@ -194,7 +188,7 @@ class Point(PointValues, Strict):
     skipped: str | None = None
     """Why this cluster does not run it."""
     needs_accelerators: list[str] = Field(default_factory=list)
-    """Those that a cluster must have to run it. A job's own `cpu` runs anywhere."""
+    """The accelerators that a cluster must have to run it. A job's own `cpu` runs anywhere."""
 
     def most_devices(self) -> int:
         """Return an upper bound on the devices held at a time.

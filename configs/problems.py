@@ -47,3 +47,8 @@ def suggest(given: str, known: Iterable[str]) -> str:
     if match := closest(given, names):
         return f"did you mean `{match}`?"
     return f"choose from {', '.join(names)}" if names else "there are none"
+
+
+def variable_name(path: KeyPath) -> str:
+    """Return the name that a value is for, also in a sweep's list or under a dotted key."""
+    return next(key for key in reversed(path) if isinstance(key, str)).rpartition(".")[2]

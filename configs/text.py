@@ -1,41 +1,49 @@
-"""Turns bytes into text: pipeline files, logs, other tools' settings and the names in archives."""
+"""Turns bytes into text that is safe to show. A file says its own encoding; a program's output does not."""
 
 import re
 from json import detect_encoding
 from pathlib import Path
 
+from chardetng_py import EncodingDetector
+
 from trainlane.configs.errors import InputError
 
 UNDECODED = "\ufffd"
-_KNOWN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030")
 MAX_FILE_BYTES = 1024 * 1024
 
+# A terminal's whole command (CSI, OSC) where it is well formed, and else any control character but a tab or
+# a line's end.
+_COMMAND = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\(B)?")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_HARMLESS = bytes(code for code in range(256) if not _CONTROL.match(chr(code)))
 
-def unicode_form(start: bytes) -> str:
-    """Return the form of UTF-8, UTF-16 or UTF-32 that a file's first bytes show. Nothing is guessed."""
-    return detect_encoding(start)
+
+def printable(text: str) -> str:
+    """Return the text with nothing that a terminal would obey. A lone carriage return starts a new line."""
+    text = _COMMAND.sub("", text) if "\x1b" in text else text
+    if text.encode("latin-1", "ignore").translate(None, _HARMLESS):  # far quicker than the search
+        text = _CONTROL.sub("", text)
+    return "\r\n".join(part.replace("\r", "\n") for part in text.split("\r\n")) if "\r" in text else text
 
 
-def decode(content: bytes, default: str = "utf-8") -> str:
-    """Return the text of Unicode or of GBK, which Chinese systems write without saying so.
+def decode(line: bytes, errors: str = "replace") -> str:
+    """Return a log's line or a file's name, which is UTF-8 or, on a Chinese system, GBK.
 
-    Content that is neither is read as `default`, and its bad bytes become UNDECODED.
+    Pass one line at a time, since a job's programs need not agree on the encoding.
     """
-    if content.isascii():  # for speed alone: chardet takes 0.1 s to load, and 0.2 ms a call
-        return content.decode()
-    import chardet
+    if line.isascii():
+        return line.decode()
+    detector = EncodingDetector()
+    detector.feed(line, last=False)  # it may have been cut inside a character
+    return line.decode(detector.guess(tld=b"cn", allow_utf8=True), errors)
 
-    found = chardet.detect(content, include_encodings=_KNOWN, no_match_encoding="ascii", compat_names=False)
-    return content.decode(
-        default if found["encoding"] in (None, "ascii") else str(found["encoding"]), "replace"
-    )
+
+def decode_file(content: bytes) -> str:
+    """Return a file that a person saved. Nothing is guessed: bytes that are not Unicode become UNDECODED."""
+    return content.decode(detect_encoding(content), "replace")
 
 
 def read_text(path: Path) -> str:
-    """Return a small file's text. A legacy encoding, such as GBK or Windows-1252, is never guessed.
-
-    All that is not ASCII in it becomes UNDECODED, which the YAML reader accepts only in a comment.
-    """
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -43,8 +51,4 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path}: is over the limit of 1 MiB; is this the right file?")
-    form = unicode_form(content)
-    text = content.decode(form, errors="replace").lstrip("\ufeff")
-    if text.count(UNDECODED) > content.decode(form, errors="ignore").count(UNDECODED):
-        text = re.sub(r"[^\x00-\x7f]", UNDECODED, text)  # some pairs of GBK bytes are also valid UTF-8
-    return text.rstrip("\x1a")  # DOS tools end a file with Ctrl-Z
+    return decode_file(content)

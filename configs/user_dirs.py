@@ -15,5 +15,9 @@ def config_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "trainlane"
 
 
+def is_yaml(name: str | Path) -> bool:
+    return str(name).lower().endswith((".yaml", ".yml"))
+
+
 def yaml_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix in (".yaml", ".yml"))
+    return sorted(filter(is_yaml, folder.glob("[!.]*")))

@@ -8,9 +8,9 @@ from trainlane.configs.plan import PlannedInput
 from trainlane.configs.problems import suggest
 from trainlane.configs.schema.fields import seconds
 from trainlane.core.records.contracts import Owner, PinnedInput
-from trainlane.steps.prepare.job_requests import point_requests
+from trainlane.steps.pin_inputs.job_requests import point_requests
+from trainlane.steps.train.attempt_spec import attempt_spec
 from trainlane.steps.train.backends.choose import choose_platform
-from trainlane.steps.train.launch import make_launch
 
 
 def job_manifests(loaded: LoadedPipeline, job: str) -> list[dict[str, Any]]:
@@ -28,6 +28,6 @@ def job_manifests(loaded: LoadedPipeline, job: str) -> list[dict[str, Any]]:
 
     run = f"{pipeline}-preview"
     request = point_requests(run, pipeline, point, cluster, unpinned)[job]
-    launch = make_launch(request, Owner(uid="preview", workflow=run), 1, cluster.volume.mount)
+    spec = attempt_spec(request, Owner(uid="preview", workflow=run), 1, cluster.volume.mount)
     schedule = loaded.plan.pipeline.schedule
-    return choose_platform(cluster).preview(launch, seconds(schedule.deadline) if schedule else None)
+    return choose_platform(cluster).preview(spec, seconds(schedule.deadline) if schedule else None)

@@ -7,7 +7,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,20 +15,21 @@ from pathlib import Path
 
 from trainlane.configs.errors import InputError, TrainlaneError, WorkError
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
-from trainlane.configs.problems import suggest
 from trainlane.core import clock
 from trainlane.core.local_owner import living_process, this_process
 from trainlane.core.records import contracts
-from trainlane.core.records.contracts import JobRequest, Owner, RunRecord, StageRequest
+from trainlane.core.records.contracts import JobRequest, Owner, RunRecord, StageRequest, StageResult
+from trainlane.core.records.repeats import RepeatPlan
 from trainlane.core.records.results import RunResult
 from trainlane.steps.collect.step import collect
-from trainlane.steps.prepare.create_run import Work, create_run, read_run, resume_run
+from trainlane.steps.pin_inputs.amend_run import amend_run
+from trainlane.steps.pin_inputs.step import Work, create_run, read_run, recheck_inputs, resume_run
 from trainlane.steps.report.notify import failed_start
 from trainlane.steps.report.step import report, report_failed_start
 from trainlane.steps.staging.disk import size_text
 from trainlane.steps.staging.step import stage
 from trainlane.steps.train.backends.choose import choose_backend
-from trainlane.steps.train.repeats import OptionalRepeats
+from trainlane.steps.train.repeats import should_run
 from trainlane.steps.train.step import train
 
 
@@ -51,6 +52,8 @@ class LocalEngine:
     log: Callable[[str], None]
     owner: Owner = field(default_factory=this_process)
     stopping: threading.Event = field(default_factory=threading.Event)
+    _exposed: set[str] = field(default_factory=set, init=False)
+    """The inputs that a job has had. Nothing is mounted read-only here, so it may have changed them."""
 
     def run(self, loaded: LoadedPipeline) -> RunResult:
         loaded.require_complete(local=True)
@@ -58,31 +61,32 @@ class LocalEngine:
         self._warn_if_torchrun_is_absent(loaded)
         when = time.strftime("%m%d-%H%M%S")
         name = f"{loaded.plan.pipeline.name[:40].rstrip('-')}-{when}-{secrets.token_hex(2)}"
+        # Nothing starts a local run on a schedule, so the next one is never due.
+        pipeline = loaded.plan.pipeline.model_copy(update={"schedule": None})
+        plan, cluster = loaded.plan.model_copy(update={"pipeline": pipeline}), loaded.bundle.cluster
         started_at = clock.timestamp()
         with self._volume_errors():
             make_volume(self.volume)
             try:
-                work = create_run(name, loaded.bundle, loaded.plan, self.volume, self.owner, self.log)
+                work = create_run(name, loaded.bundle, plan, self.volume, self.owner, self.log)
             except TrainlaneError as error:
-                pipeline, cluster = loaded.plan.pipeline, loaded.bundle.cluster
                 result = failed_start(name, pipeline.name, cluster.name, started_at, [str(error)])
                 report_failed_start(result, pipeline, cluster, self.volume, self.log)
                 raise
         return self._walk(name, work)
 
-    def resume(self, name: str) -> RunResult:
+    def resume(self, name: str, changes: Mapping[str, str] | None = None) -> RunResult:
         record = read_run(self.volume, name)
-        if record is None and (self.volume / contracts.run_folder(name) / contracts.RESULTS_FILE).is_file():
-            raise InputError(f"{name} failed before it started anything, so run its pipeline again")
         if record is None:
-            known = [path.name for path in sorted(self.volume.glob("runs/*"))[-10:]]
-            raise InputError(f"{self.volume} has no run {name}; {suggest(name, known)}")
+            raise InputError(f"{name} has no run.json, so it has nothing to resume; run its pipeline again")
         if record.owner.workflow:
             raise InputError(f"{name} ran on Argo; resume it with --cluster")
         if living_process(record.owner) not in (None, os.getpid()):
             raise InputError(f"{name} is still running; `trainlane stop {name}` stops it")
         with self._volume_errors():
-            work = resume_run(record, self.volume, self.owner, self.log)
+            work = resume_run(
+                amend_run(record, changes or {}, self.volume), self.volume, self.owner, self.log
+            )
         return self._walk(record.run, work)
 
     def _walk(self, name: str, work: Work) -> RunResult:
@@ -108,12 +112,12 @@ class LocalEngine:
         folders: dict[str, dict[str, None]] = {point: {} for point in points}
         for folder in (folder for point in record.points for folder in point.jobs.values()):
             folders.get(Path(folder).parent.name, {})[folder] = None
-        repeats, futures = OptionalRepeats.of(self.volume, record.run), dict[str, Future[None]]()
+        repeats, futures = RepeatPlan.of(self.volume, record.run), dict[str, Future[None]]()
 
         def run_point(point: str) -> None:
             wait([futures[earlier] for earlier in repeats.earlier(point) if earlier in futures])
-            if not self.stopping.is_set() and repeats.decide(point):
-                self._run_jobs(list(folders[point]), parallel > 1)
+            label = f"[{point}] " if parallel > 1 else ""
+            self._run_jobs(record, list(folders[point]), lambda line: self.log(label + line))
 
         with ThreadPoolExecutor(parallel) as pool:
             for point in folders:
@@ -129,22 +133,28 @@ class LocalEngine:
                     "stopping; jobs get their grace period for a last checkpoint (Ctrl-C again ends them now)"
                 )
 
-    def _run_jobs(self, folders: list[str], labelled: bool) -> None:
+    def _run_jobs(self, record: RunRecord, folders: list[str], log: Callable[[str], None]) -> None:
         for folder in folders:
             if self.stopping.is_set():
                 return
             request = JobRequest.require(self.volume / folder / contracts.REQUEST_FILE)
-            log = self._labelled(request.point) if labelled else self.log
-            log(f"== {request.point}/{request.job.name}")
             try:
-                backend = choose_backend(request.cluster, self.owner)
-                train(request, self.volume, self.owner, backend, log, self.stopping)
+                if should_run(request, self.volume):
+                    log(f"== {request.point}/{request.job.name}")
+                    if record.parallel == 1:  # else other jobs are using them
+                        self._restore_inputs(record, request)
+                    backend = choose_backend(request.cluster, self.owner)
+                    train(request, self.volume, self.owner, backend, log, self.stopping)
                 collect(request, self.volume, log)
             except (TrainlaneError, OSError) as error:  # one failed point stops no other
                 log(f"error: {error}")
 
-    def _labelled(self, point: str) -> Callable[[str], None]:
-        return lambda line: self.log(f"[{point}] {line}")
+    def _restore_inputs(self, record: RunRecord, request: JobRequest) -> None:
+        read = (given.path for given in request.inputs.values())
+        paths = {path for path in read if not StageResult.failure_of(self.volume, record.run, path)}
+        for name in recheck_inputs(record, paths & self._exposed, self.volume, self.log):
+            self._stage(StageRequest.require(self.volume / contracts.stage_request_file(record.run, name)))
+        self._exposed |= paths
 
     def _log_ignored_keys(self, loaded: LoadedPipeline) -> None:
         pipeline, points = loaded.plan.pipeline, loaded.plan.runnable

@@ -9,6 +9,8 @@ from trainlane.configs.loading.pipeline_file import LoadedPipeline, load
 from trainlane.configs.problems import closest
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.user_dirs import yaml_files
+from trainlane.pipelines.once_scripts import check_once_scripts
+from trainlane.pipelines.packing import credential_warnings
 
 RECIPES = Path(__file__).with_name("recipes")
 
@@ -35,4 +37,7 @@ def load_pipeline(
     *,
     among: Sequence[Cluster] = (),
 ) -> LoadedPipeline:
-    return load(find_pipeline(file), cluster, overrides, recipe_files(), among=among)
+    loaded = load(find_pipeline(file), cluster, overrides, recipe_files(), among=among)
+    check_once_scripts(loaded)
+    warnings = [*loaded.plan.warnings, *dict.fromkeys(credential_warnings(loaded))]
+    return LoadedPipeline(loaded.bundle, loaded.plan.model_copy(update={"warnings": warnings}))

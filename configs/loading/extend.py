@@ -1,6 +1,8 @@
 """Reads a pipeline file together with the files and recipes that it extends."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from trainlane.configs.user_dirs import user_path, yaml_files
 
 MAX_FILES = 20
 IGNORED_PREFIX = "x-"
+_MAX_NAME = 52
 _KEPT_NULL = object()
 
 
@@ -55,9 +58,21 @@ def read_pipeline_files(path: Path, recipes: Mapping[str, Path]) -> PipelineFile
         _own_keys(document, file.resolve().parent, home, is_recipe=file in recipes.values())
         for document, file in zip(documents, paths, strict=True)
     )
-    for own in reversed(later):
+    for own, file in reversed(list(zip(later, paths, strict=False))):
+        if "name" not in own and isinstance(base := data.get("name"), str):
+            own["name"] = _default_name(base, file.stem)
         data = _extended(data, own)
     return PipelineFiles(documents, data)
+
+
+def _default_name(base: str, stem: str) -> str:
+    """Name a file after its base and itself. The base's own name would give it the base's template too."""
+    own = re.sub(r"[^a-z0-9]+", "-", stem.lower()).strip("-")
+    name = own if own.startswith(f"{base}-") else f"{base}-{own}"
+    if own and stem.isascii() and len(name) <= _MAX_NAME:
+        return name
+    digest = hashlib.sha256(os.fsencode(f"{base}/{stem}")).hexdigest()[:6]
+    return f"{name[: _MAX_NAME - 7].rstrip('-')}-{digest}"
 
 
 def _find(named: Any, chain: list[Path], recipes: Mapping[str, Path]) -> Path:

@@ -5,6 +5,7 @@ from typing import Any
 
 from trainlane.configs.resolve.overrides import Keys
 from trainlane.configs.schema.inputs import SECTIONS, is_local
+from trainlane.configs.user_dirs import is_yaml
 
 Rewrite = Callable[[str], object]
 
@@ -36,7 +37,7 @@ def _rewritten(value: Any, keys: Keys, source: Rewrite, profile: Rewrite) -> Any
         case dict(), _:
             return {key: inner(item, (*keys, key)) for key, item in value.items()}
         case str(), ("accelerator",) | ("jobs", _, "accelerator"):
-            return profile(value) if value.endswith((".yaml", ".yml")) and value.isprintable() else value
+            return profile(value) if is_yaml(value) and value.isprintable() else value
         case str(), (section, _) | (section, _, "source") if section in SECTIONS and is_local(value):
             return source(value)
     return value

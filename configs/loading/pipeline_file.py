@@ -12,10 +12,11 @@ from trainlane.configs.loading.extend import read_pipeline_files
 from trainlane.configs.loading.local_paths import profile_files, rewrite_paths
 from trainlane.configs.loading.profile_files import load_profiles
 from trainlane.configs.parsing.typing_warnings import CREDENTIAL_ADVICE, typing_warnings
-from trainlane.configs.plan import Bundle, Plan, Spread
+from trainlane.configs.plan import Bundle, Plan, Sharding
 from trainlane.configs.problems import KeyPath, Problem, ProblemsError
 from trainlane.configs.resolve.overrides import mapping
 from trainlane.configs.resolve.resolver import resolve
+from trainlane.configs.resolve.tokens import token_problems
 from trainlane.configs.schema.cluster import Cluster, default_cluster
 from trainlane.configs.schema.inputs import SECTIONS, is_local, long_form
 from trainlane.configs.user_dirs import user_path
@@ -59,7 +60,10 @@ def load(
     known = cluster or default_cluster()
     elsewhere = {name: fitted for other in reversed(among) for name, fitted in other.accelerators.items()}
     known = known.model_copy(update={"accelerators": elsewhere | known.accelerators})
-    spread = Spread(accelerators={each.name: list(each.accelerators) for each in among}) if among else None
+    sharding = Sharding(
+        accelerators={each.name: list(each.accelerators) for each in among},
+        stores={each.name: each.store for each in among if each.store},
+    )
     try:
         profiles, problems = load_profiles(known, files), []
     except ProblemsError as error:  # the pipeline's own mistakes are still worth reporting
@@ -70,8 +74,10 @@ def load(
         cluster=cluster or default_cluster(),
         overrides=given,
         base=str(base),
-        spread=spread,
+        sharding=sharding if among else None,
     )
+    if tokens := token_problems(bundle):
+        document.refuse(tokens)
     try:
         plan = resolve(bundle)
     except ProblemsError as error:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from trainlane.configs.credentials import credential_in
 from trainlane.configs.parsing.yaml_file import Document, Scalar
 from trainlane.configs.parsing.yaml_hints import CURLY_QUOTES, name_character
-from trainlane.configs.problems import KeyPath, Problem
+from trainlane.configs.problems import KeyPath, Problem, variable_name
 
 CREDENTIAL_ADVICE = (
     "looks like a token or password, which would be stored with every run and shown in reports; "
@@ -33,7 +33,7 @@ def typing_warnings(document: Document) -> list[str]:
 def _warnings(document: Document, path: KeyPath, scalar: Scalar) -> Iterator[str]:
     axis = _axis_of(path)
     is_variable = len(path) > 1 and path[-2] in _VARIABLES
-    if (is_variable or path[:1] == ("sweep",)) and credential_in(_variable_name(path), scalar.text):
+    if (is_variable or path[:1] == ("sweep",)) and credential_in(variable_name(path), scalar.text):
         yield CREDENTIAL_ADVICE
     if path[-1:] == ("run",) and not is_variable:
         yield from _command_warnings(scalar)
@@ -59,10 +59,6 @@ def _axis_of(path: KeyPath) -> KeyPath | None:
         case ("sweep", "grid", _) | ("sweep", "grid", _, int()):
             return path[:3]
     return None
-
-
-def _variable_name(path: KeyPath) -> str:
-    return next(key for key in reversed(path) if isinstance(key, str)).rpartition(".")[2]
 
 
 def _axis_warnings(text: str, is_alone: bool) -> Iterator[str]:

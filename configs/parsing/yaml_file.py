@@ -113,7 +113,7 @@ class _Reader:
     """Builds values from the parser's events, so that limits hold before anything large exists."""
 
     def __init__(self, text: str, document: Document) -> None:
-        self.text = text
+        self.text, self.is_unicode = text, UNDECODED not in text
         self.lines = _LINE_BREAK.split(text)
         self.document = document
         self.events: Iterator[Any] = yaml.parse(text, _Parser)
@@ -182,7 +182,7 @@ class _Reader:
 
     def _scalar(self, event: Any, path: KeyPath) -> Any:
         text: str = event.value
-        if UNDECODED in text:
+        if not self.is_unicode and not text.isascii():  # some pairs of GBK bytes are valid UTF-8 too
             self._note(event, path, "is not UTF-8 (GBK, perhaps); save the file as UTF-8")
         if event.style or event.tag:
             return text

@@ -11,7 +11,7 @@ class CostLimit(NamedTuple):
     most: float | None
     """None unless every job with devices has a timeout, and every accelerator a price."""
     reason: str | None = None
-    """Why there is no limit. None too where nothing has a price, so that nobody asked."""
+    """Why there is no limit. Also None if no accelerator has a price."""
 
 
 def cost_limit(plan: Plan) -> CostLimit:

@@ -8,25 +8,10 @@ from trainlane.configs.merge import merge
 from trainlane.configs.plan import JobSpec
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.schema.fields import scale, seconds
-from trainlane.configs.schema.job import Job
+from trainlane.configs.schema.job import Job, JobKeys
 from trainlane.configs.schema.profile import PodSettings, Profile
 
-_COPIED = (
-    "run",
-    "nodes",
-    "secrets",
-    "options",
-    "inputs",
-    "retries",
-    "on_nan",
-    "node_check",
-    "probe",
-    "once",
-    "metrics",
-    "expect",
-    "upload",
-)
-_TIMEOUTS = ("timeout", "queue_timeout", "stall_timeout", "progress_timeout")
+_DURATIONS = [key for key in Job.model_fields if f"{key}_s" in JobSpec.model_fields]
 
 
 def flatten(
@@ -64,8 +49,8 @@ def flatten(
         node_selector=pod["node_selector"],
         patch=merge(merge(pod["patch"], priority), job.patch),
         needs=list(needs),
-        **{key: getattr(job, key) for key in _COPIED},
-        **{f"{key}_s": seconds(getattr(job, key)) for key in _TIMEOUTS if getattr(job, key)},
+        **{key: getattr(job, key) for key in JobKeys.model_fields},
+        **{f"{key}_s": seconds(getattr(job, key)) for key in _DURATIONS if getattr(job, key)},
     )
 
 

@@ -19,29 +19,29 @@ _OPTION_OF_LABEL = {
 }
 
 
-def check_job(job: JobSpec, cluster: Cluster) -> list[tuple[str, str]]:
-    """Return a dotted key within the job, and a message, for each broken rule. `options` must be valid."""
-    problems, options = patch_problems(job.patch), job.typed_options
+def check_job(job: JobSpec, cluster: Cluster) -> Iterator[tuple[str, str]]:
+    """Yield a dotted key within the job, and a message, for each broken rule. `options` must be valid."""
+    options = job.typed_options
+    yield from patch_problems(job.patch)
     if job.traits.single_node and job.nodes > 1:
-        problems.append(
-            (
-                "kind",
-                f"a {job.kind} is one node, and this job has {job.nodes}; "
-                "leave kind out, or use job or pytorchjob",
-            )
-        )
+        advice = "leave kind out, or use job or pytorchjob"
+        yield "kind", f"a {job.kind} is one node, and this job has {job.nodes}; {advice}"
     if isinstance(options, AscendJobOptions) and {"app", "jobID"} <= job.labels.keys():
-        problems.append(
-            (
-                "labels",
-                "an AscendJob with both app and jobID is taken for inference and gets no ranks; drop one",
-            )
+        yield (
+            "labels",
+            "an AscendJob with both app and jobID is taken for inference and gets no ranks; drop one",
+        )
+    if job.max_steps and (job.upload or job.once):
+        other = "upload" if job.upload else "once"
+        yield (
+            "max_steps",
+            f"a job that is cut short leaves no finished output, so it cannot have `{other}`; "
+            "drop one of the two, or give the trainer its own limit",
         )
     if isinstance(options, FaultTolerance):
-        problems += _volcano_problems(job, options, cluster)
+        yield from _volcano_problems(job, options, cluster)
     if cluster.pai and job.accelerator in (cluster.accelerators or [job.accelerator]):
-        problems += dlc_problems(cluster.pai, job)
-    return problems
+        yield from dlc_problems(cluster.pai, job)
 
 
 def _volcano_problems(job: JobSpec, options: FaultTolerance, cluster: Cluster) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,8 @@
-"""What identifies the output of a `once` job, and the check that a sweep varies nothing else of it."""
+"""What identifies the output of a `once` job, and the checks that nothing else of it varies."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from trainlane.configs.plan import JobSpec, Point
@@ -9,7 +10,8 @@ from trainlane.configs.problems import Problem
 from trainlane.configs.schema.job import JOB_INPUT, Job
 from trainlane.configs.schema.pipeline import Pipeline
 
-_KEYS_IN_ONCE_KEY = ("run", "env", "image", "accelerator", "inputs")
+PYTHON_READS = r"(?:environ(?:\.get)?|getenv)[\[(]\\?['\"]"
+_KEYS_IN_ONCE_KEY = ("run", "env", "image", "accelerator", "inputs", "nodes", "devices")
 _OTHER_KEYS = [key for key in Job.model_fields if key not in (*_KEYS_IN_ONCE_KEY, "needs")]
 
 
@@ -18,7 +20,36 @@ def once_key(job: JobSpec, inputs: Mapping[str, Any]) -> list[Any]:
 
     Stored outputs are named by the digest of this list, so its content and order must never change.
     """
-    return [job.run, job.env, job.image, job.accelerator, dict(inputs)]
+    return [job.run, job.env, job.image, job.accelerator, dict(inputs), job.nodes, job.devices]
+
+
+def param_problems(job: JobSpec, pipeline: Pipeline) -> Iterator[Problem]:
+    """Refuse a `once` job that reads a param: it would get an empty value, and later runs its output."""
+    for refusal in param_refusals(job, pipeline.params, job.run):
+        yield Problem(("jobs", job.name, "run"), refusal)
+
+
+def param_refusals(job: JobSpec, params: Iterable[str], script: str) -> Iterator[str]:
+    script = without_comments(script)
+    for name in params if job.once else ():
+        if name not in job.env and _reads(script, name):
+            yield (
+                f"reads the param {name}, but a `once` job gets no params; give the value in "
+                f"jobs.{job.name}.env, or remove `once`"
+            )
+
+
+def without_comments(script: str) -> str:
+    return re.sub(r"(?m)^\s*#.*", "", script)
+
+
+def _reads(script: str, name: str) -> bool:
+    """Return whether bash, or Python within it, reads a variable before the script sets it."""
+    before = r"\$\{?[#!]?|\(\([^)\n]*?\b|printenv\s+|" + PYTHON_READS
+    read = re.search(rf"(?:{before}){name}\b", script)
+    setting = rf"(?<![\w$.-]){name}=(?!\S*\$\{{?{name}\b)|\b(?:for|read(?: +[-\w]+)*) +{name}\b"
+    written = re.search(setting, script)
+    return bool(read and not (written and written.start() < read.end()))
 
 
 class OnceJobs:

@@ -9,13 +9,11 @@ from trainlane.configs.merge import merge
 from trainlane.configs.parsing.yaml_file import parse_value
 from trainlane.configs.problems import KeyPath, Problem, closest, suggest
 from trainlane.configs.schema.inputs import SECTIONS, long_form
+from trainlane.configs.schema.job import Job
 from trainlane.configs.schema.pipeline import Pipeline
 
 Keys = tuple[str, ...]
 POINT_KEYS = ("accelerator", *SECTIONS, "params", "env", "jobs")
-# No param may have these names. Keys that came later are not here, so that no file stops working.
-RESERVED_NAMES: Keys = ("name", "description", "accelerator", *SECTIONS, "params", "jobs", "per_accelerator")
-RESERVED_NAMES += ("sweep", "schedule", "notify", "nodes")
 # Under these, a key may hold dots itself, as in labels.alibabacloud.com/hpn-type.
 _FREE_KEYS = (
     "env",
@@ -75,13 +73,14 @@ def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def keys_of(name: str, document: Mapping[str, Any], *, may_declare: bool = False) -> Keys:
-    """Return the keys that a dotted path or a param's name means. Raises ValueError for a likely typo."""
+    """Return the keys that a dotted path or a param's name means. Raises ValueError for a likely typo.
+
+    A param wins over a pipeline's key of the same name, so a new key never changes what a file means.
+    """
     parts = name.split(".")
     if not all(parts):
         raise ValueError("is not a dotted path, such as jobs.train.nodes")
-    if parts[0] not in Pipeline.model_fields or (
-        name not in RESERVED_NAMES and name in declared(document, "params")
-    ):
+    if parts[0] not in Pipeline.model_fields or name in declared(document, "params"):
         return _param(name, document, may_declare)
     if parts[0] == "extend":
         raise ValueError("can be given only in the file")
@@ -102,7 +101,7 @@ def _param(name: str, document: Mapping[str, Any], may_declare: bool) -> Keys:
     if may_declare and name.isupper() and name.isidentifier() and not closest(name, params, cutoff=0.6):
         return ("params", name)
     jobs = declared(document, "jobs")
-    if jobs and name in ("nodes", "devices", "image", "kind", "retries", "timeout"):
+    if jobs and name in Job.model_fields:
         raise ValueError(f"is a job's key; write jobs.{'train' if 'train' in jobs else jobs[0]}.{name}")
     first = name.partition(".")[0]
     if first in jobs:

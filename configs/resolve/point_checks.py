@@ -9,7 +9,6 @@ from trainlane.configs.plan import Bundle, JobSpec
 from trainlane.configs.problems import KeyPath, Problem, closest, dotted, suggest
 from trainlane.configs.resolve.job_rules import check_job
 from trainlane.configs.resolve.launchers import launcher_warnings
-from trainlane.configs.resolve.overrides import RESERVED_NAMES
 from trainlane.configs.schema.cluster import Cluster, default_cluster
 from trainlane.configs.schema.fields import PLACEHOLDER, amount, seconds
 from trainlane.configs.schema.inputs import SECTIONS, is_one_url
@@ -24,6 +23,7 @@ PORTABLE_VARIABLES = (
     *("PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE", "PET_MASTER_ADDR", "PET_MASTER_PORT"),
 )
 _LEAST_MEMORY = 1024 * 1024
+_STEP_METRICS = [name for name, spec in METRICS.items() if spec.reduce]
 
 
 def variable_problems(pipeline: Pipeline) -> Iterator[Problem]:
@@ -39,9 +39,9 @@ def variable_problems(pipeline: Pipeline) -> Iterator[Problem]:
                 yield Problem(path, "trainlane sets this variable in every job; choose another name")
             elif seen.setdefault(path[-1], path) != path:
                 yield Problem(path, f"is the same variable as {dotted(seen[path[-1]])}; rename one")
-    for name in pipeline.params:
-        if name in RESERVED_NAMES:
-            yield Problem(("params", name), f"`--set {name}=` means something else; call it {name.upper()}")
+    for name in ("accelerator", "nodes"):
+        if name in pipeline.params:
+            yield Problem(("params", name), f"the Argo UI has its own field {name}; call it {name.upper()}")
 
 
 def input_problems(pipeline: Pipeline) -> Iterator[Problem]:
@@ -75,10 +75,6 @@ def metric_problems(name: str, job: Job) -> Iterator[Problem]:
     if job.metrics.format not in ("auto", *LOG_FORMATS):
         advice = suggest(job.metrics.format, ["auto", *LOG_FORMATS])
         yield Problem((*here, "metrics", "format"), f"{job.metrics.format!r} is no log format; {advice}")
-    for metric in job.expect.keys() - METRICS.keys() - job.metrics.patterns.keys():
-        # Any other name may be a key of the job's own JSON lines.
-        if match := closest(metric, [name for name in METRICS if METRICS[name].reserved], cutoff=0.85):
-            yield Problem((*here, "expect", metric), f"is not a metric; did you mean `{match}`?")
 
 
 def _valid_devices(profile: Profile) -> list[int]:
@@ -95,6 +91,11 @@ def job_warnings(job: Job, spec: JobSpec, profile: Profile, pipeline: Pipeline) 
         if re.search(issue.match, spec.run):
             yield f"{here}.run on {profile.name}: {issue.advice}"
     yield from (f"{here}.run: {warning}" for warning in launcher_warnings(spec))
+    for metric in job.expect:
+        # Only a warning, because any name may be a key of the job's own JSON lines.
+        is_known = metric in METRICS or metric in job.metrics.patterns
+        if not is_known and (match := closest(metric, _STEP_METRICS, cutoff=0.85)):
+            yield f"{here}.expect.{metric} fails the job unless it prints that name; did you mean `{match}`?"
     for variable in pipeline.env | job.env:
         key = f"{here}.env.{variable}" if variable in job.env else f"env.{variable}"
         if variable in PORTABLE_VARIABLES or (variable in pipeline.params and not job.once):
@@ -104,8 +105,6 @@ def job_warnings(job: Job, spec: JobSpec, profile: Profile, pipeline: Pipeline) 
             yield f"{key} has no effect, since the input's path wins"
     if re.search(r"\{\{\s*(params|inputs\.parameters)\.", spec.run):
         yield f'{here}.run: there is no template language, so {{{{…}}}} stays; read a param as "$NAME"'
-    if job.once and (used := [name for name in pipeline.params if re.search(rf"\$\{{?{name}\b", spec.run)]):
-        yield f"{here}.run uses {', '.join(used)}, but a `once` job gets no params; use its `env`"
     for key, quantity in job.resources.items():
         if key != "cpu" and 0 < amount(quantity) < _LEAST_MEMORY:
             yield f"{here}.resources.{key}: {quantity} is less than 1 MiB; write the unit, as in 64Gi or 500M"
@@ -122,10 +121,8 @@ def path_warnings(pipeline: Pipeline) -> Iterator[str]:
     for section in ("params", *SECTIONS):
         if "PATH" in getattr(pipeline, section):
             yield f"{section}.PATH {effect}; call it something else, such as DATA_PATH"
-    for key, env in {
-        "env": pipeline.env,
-        **{f"jobs.{n}.env": job.env for n, job in pipeline.jobs.items()},
-    }.items():
+    of_jobs = {f"jobs.{name}.env": job.env for name, job in pipeline.jobs.items()}
+    for key, env in {"env": pipeline.env, **of_jobs}.items():
         if re.search(r"\$[{(]?PATH\b", env.get("PATH", "")):
             yield f'{key}.PATH {effect}, as $PATH stays as text; write `export PATH="…:$PATH"` in `run`'
 

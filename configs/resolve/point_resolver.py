@@ -11,7 +11,7 @@ from trainlane.configs.resolve import point_checks
 from trainlane.configs.resolve.dlc_rules import dlc_warnings
 from trainlane.configs.resolve.flatten import flatten
 from trainlane.configs.resolve.job_graph import Node, job_graph
-from trainlane.configs.resolve.once_jobs import OnceJobs
+from trainlane.configs.resolve.once_jobs import OnceJobs, param_problems
 from trainlane.configs.resolve.overrides import POINT_KEYS, Layer, apply_layer, attribute_to_layer, mapping
 from trainlane.configs.resolve.profile_origin import with_profile_origin
 from trainlane.configs.resolve.sweep import as_text
@@ -80,28 +80,18 @@ class PointResolver:
 
     def plan(self, points: list[Point]) -> Plan:
         first = next(iter(self.merged.values()))
+        warnings = [*self.warnings, *point_checks.notify_warnings(self.header, self.bundle.cluster)]
         return Plan(
             pipeline=self.header.model_copy(update={key: getattr(first, key) for key in POINT_KEYS}),
             points=points,
-            warnings=list(
-                dict.fromkeys(
-                    [*self.warnings, *point_checks.notify_warnings(self.header, self.bundle.cluster)]
-                )
-            ),
+            warnings=list(dict.fromkeys(warnings)),
             placeholders=self.placeholders,
         )
 
     def _accelerator(self, layers: Sequence[Layer]) -> str:
-        given = [
-            part["accelerator"]
-            for part in (self.base, *(each.data for each in layers))
-            if "accelerator" in part
-        ]
-        return (
-            as_text(given[-1])
-            if given and given[-1] is not None
-            else Pipeline.model_fields["accelerator"].default
-        )
+        parts = (self.base, *(each.data for each in layers))
+        given = next((part["accelerator"] for part in reversed(parts) if "accelerator" in part), None)
+        return Pipeline.model_fields["accelerator"].default if given is None else as_text(given)
 
     def _resolve(self, accelerator: str, layers: Sequence[Layer]) -> tuple[Pipeline | None, Point | None]:
         layers = [*self._special_layers(accelerator), *layers]
@@ -129,6 +119,7 @@ class PointResolver:
 
     def _job_problems(self, spec: JobSpec, pipeline: Pipeline) -> Iterator[Problem]:
         job, profile = pipeline.jobs[spec.name], self._profile_of(spec.name, pipeline)
+        yield from param_problems(spec, pipeline)
         for problem in point_checks.job_problems(spec, profile, self.bundle.cluster):
             yield with_profile_origin(problem, job, profile, self.bundle)
 
@@ -151,12 +142,12 @@ class PointResolver:
 
     def _why_not_here(self, point: Point) -> str | None:
         """Return why this cluster does not run a point of a sweep over several clusters."""
-        if self.bundle.spread is None:
+        if self.bundle.sharding is None:
             return None
-        homes = self.bundle.spread.clusters_of(point)
-        if self.bundle.cluster.name in homes:
+        clusters = self.bundle.sharding.clusters_of(point)
+        if self.bundle.cluster.name in clusters:
             return None
-        return f"it runs on the cluster {homes[0]}" if homes else "no cluster can run it"
+        return f"it runs on the cluster {clusters[0]}" if clusters else "no cluster can run it"
 
     def _special_layers(self, accelerator: str) -> list[Layer]:
         """Return the parts of `per_accelerator` for this profile, however its file's path is spelled."""

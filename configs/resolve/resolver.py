@@ -31,6 +31,7 @@ from trainlane.configs.resolve.sweep import (
     baseline_problems,
     combinations,
 )
+from trainlane.configs.schema.fields import keeps_series
 from trainlane.configs.schema.pipeline import Pipeline, Sweep
 
 _MAX_POINT_ID = 40
@@ -43,7 +44,9 @@ def resolve(bundle: Bundle, overrides: Mapping[str, str] | None = None) -> Plan:
     """
     if (jobs := len(mapping(bundle.pipeline.get("jobs")))) > MAX_JOB_RUNS:
         raise ProblemsError([Problem(("jobs",), f"has {jobs:,}; a run holds at most {MAX_JOB_RUNS:,} jobs")])
-    settings, problems = _read_overrides({**bundle.overrides, **(overrides or {})}, bundle.pipeline)
+    given = {name: text for name, text in bundle.overrides.items() if name not in bundle.amended}
+    given |= {**bundle.amended, **(overrides or {})}
+    settings, problems = _read_overrides(given, bundle.pipeline)
     pinned = {keys: value for keys, value in settings.items() if keys[0] in POINT_KEYS}
     flags = [Layer(nest(keys, value), flag=f"--set {axis_name(keys)}") for keys, value in settings.items()]
     whole_run = [flag for flag in flags if flag.data.keys().isdisjoint(POINT_KEYS)]
@@ -70,10 +73,10 @@ def resolve(bundle: Bundle, overrides: Mapping[str, str] | None = None) -> Plan:
         raise ProblemsError(problems)
 
     points = _number([(each, point) for each, point in resolved if point], sweep.most_repeats, pinned)
-    if bundle.spread and len({home for point in points for home in bundle.spread.clusters_of(point)}) > 1:
+    if bundle.sharding and len({name for point in points for name in bundle.sharding.clusters_of(point)}) > 1:
         points = [_with_once_uploads_under(bundle.cluster.name, point) for point in points]
     plan = resolver.plan(_with_own_uploads(points))
-    if not plan.runnable and not bundle.spread:  # of several clusters, one may have nothing to do
+    if not plan.runnable and not bundle.sharding:  # of several clusters, one may have nothing to do
         cluster, wanted = bundle.cluster, ", ".join(resolver.absent_accelerators)
         message = f"the cluster {cluster.name} has no {wanted}; {suggest('', cluster.accelerators)}"
         raise ProblemsError(attribute_to_layer([Problem(("accelerator",), message)], flags))
@@ -115,19 +118,18 @@ def _overridden_paths(pinned: Mapping[Keys, Any]) -> Iterator[tuple[str, str]]:
             continue
         if isinstance(value, dict):
             yield from _overridden_paths({(*keys, key): inner for key, inner in value.items()})
-        else:
+        elif keys[1:] or not keeps_series(Pipeline, keys[0]):  # a bare `notify` would pass for a param
             yield axis_name(keys), as_text(value)
 
 
 def _number(
     resolved: list[tuple[Combination, Point]], repeats: int, pinned: Mapping[Keys, Any]
 ) -> list[Point]:
-    """Repeats are spread out, so that a slow hour does not fall on one point alone."""
+    """Repeats are interleaved, so that a slow hour does not bias one point."""
     values = [
         {axis_name(keys): as_text(choice.value) for keys, choice in each.items()} for each, _ in resolved
     ]
-    varying = {axis for found in values for axis in found if found[axis] != values[0].get(axis)}
-    varying |= {axis for found in values for axis in values[0].keys() - found.keys()}
+    varying = {axis for axis in set().union(*values) if len({found.get(axis) for found in values}) > 1}
     points: list[Point] = []
     for repeat in range(1, repeats + 1):
         for axes, (swept, point) in zip(values, resolved, strict=True):

@@ -32,6 +32,8 @@ class Argo(Strict):
     """Argo Server's address. Without it: `ARGO_SERVER` unless there is a `context`, else the kubeconfig."""
     artifacts: bool = False
     """The namespace has an artifact repository, so the report can open in the UI."""
+    templates_only: bool = False
+    """Its controller has `templateReferencing: Strict` or `Secure`, which allows a schedule no mutex."""
 
 
 class Nfs(Strict):
@@ -88,6 +90,11 @@ class Bucket(Strict):
 
     endpoint: Address | None = None
     """Such as `oss-cn-wulanchabu-internal.aliyuncs.com`."""
+    laptop_endpoint: Address | None = None
+    """Used instead by everything but the steps' pods, where only they can reach `endpoint`."""
+    addressing: Literal["virtual", "path", "domain"] | None = None
+    """Where a request names the bucket: before the host (`virtual`), in the `path`, or nowhere, on a `domain`
+    that is the bucket's own. By default `virtual` for OSS, OBS, COS and Amazon, and `path` for others."""
     region: str | None = None
     """Such as `cn-wulanchabu`."""
     anonymous: bool = False
@@ -113,7 +120,7 @@ class Mlflow(Strict):
     """An MLflow server to which each run is exported."""
 
     url: Annotated[Text, AfterValidator(check_tracker_url)]
-    """Its address, as the steps' pods reach it."""
+    """Its address for pods. MLflow 3 allows a Service only by its full name, `NAME.NS.svc.cluster.local`."""
     secret: ObjectName | None = None
     """A Secret with `MLFLOW_TRACKING_TOKEN`, or `MLFLOW_TRACKING_USERNAME` and `MLFLOW_TRACKING_PASSWORD`."""
 
@@ -136,7 +143,10 @@ class Cluster(Strict):
     image: str = f"trainlane:{VERSION}"
     """The steps' image. Without a tag, it gets the version of this command."""
     steps_patch: Patch = Field(default_factory=dict)
-    """Merged into the steps' pod template, for tolerations, labels or resources. The container is `main`."""
+    """Merged into the steps' pod template, for tolerations, labels or resources. The container is `main`;
+    Argo's are `init` and `wait`."""
+    pod_security: Literal["restricted"] | None = None
+    """`restricted` runs steps and jobs as uid 65532 with no capability, to meet that Pod Security level."""
     pull_secrets: list[ObjectName] = Field(default_factory=list)
     """Image pull secrets of steps and jobs."""
     secrets: Secrets = Field(default_factory=Secrets)
@@ -165,7 +175,7 @@ class Cluster(Strict):
     @field_validator("steps_patch")
     @classmethod
     def _check_patch(cls, patch: dict[str, Any]) -> dict[str, Any]:
-        if problems := patch_problems(patch):
+        if problems := patch_problems(patch, added_later=("wait",)):
             raise ValueError(
                 "; ".join(f"{key.removeprefix('patch.')} {message}" for key, message in problems)
             )

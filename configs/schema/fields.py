@@ -41,8 +41,16 @@ class Strict(BaseModel):
         }
 
 
+SAME_SERIES = object()
+"""Marks a key that cannot change a measurement. Overriding or sweeping any other starts a new series."""
+
+
+def keeps_series(model: type[BaseModel], key: str) -> bool:
+    return key in model.model_fields and SAME_SERIES in model.model_fields[key].metadata
+
+
 def to_text(value: Any) -> Any:
-    """Give back what was typed. The loader makes a number or a boolean only where this can undo it."""
+    """Return a scalar as it was typed. The loader converts only values that round-trip through this."""
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(value) if isinstance(value, int | float) else value
@@ -63,7 +71,7 @@ def amount(quantity: str) -> Fraction:
 
 
 def scale(quantity: str, share: Fraction) -> str:
-    """Return a share of a quantity, rounded down, in the same unit or the next smaller one."""
+    """Return a fraction of a quantity, rounded down, in the same unit or the next smaller one."""
     number = quantity.rstrip("mkKMGTPEi")
     unit = quantity[len(number) :]
     scaled = Fraction(number) * share

@@ -28,6 +28,11 @@ RUN_SOURCE = re.compile(
 )
 
 
+def is_shared_by_clusters(source: str | list[str]) -> bool:
+    """Return whether all clusters fetch the source from one place: it is neither packed nor on a volume."""
+    return not is_local(source) and not str(source).startswith(("volume://", "run://"))
+
+
 def is_local(source: str | list[str]) -> bool:
     return isinstance(source, str) and (source in (".", "..") or source.startswith(("./", "../", "/", "~/")))
 

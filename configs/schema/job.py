@@ -3,9 +3,10 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from trainlane.configs.schema.fields import (
+    SAME_SERIES,
     Annotations,
     Count,
     Duration,
@@ -20,8 +21,10 @@ from trainlane.configs.schema.fields import (
     Text,
     Texts,
     Variable,
+    listed,
     matching,
 )
+from trainlane.configs.schema.findings import FindingKind
 from trainlane.configs.schema.kinds import KIND_TRAITS
 from trainlane.configs.schema.pod_patch import Patch
 
@@ -54,6 +57,15 @@ def _not_blank(command: str) -> str:
 OutputPath = Annotated[str, AfterValidator(_inside)]
 
 
+class ScaledPattern(Strict):
+    """A pattern for a value that the log prints in another unit."""
+
+    pattern: Regex
+    """A regular expression whose first group is the value."""
+    scale: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1
+    """What to multiply it by, such as 0.001 for a step time in milliseconds."""
+
+
 class Metrics(Strict):
     """How to read a job's metrics from its logs."""
 
@@ -65,14 +77,18 @@ class Metrics(Strict):
     """Warm-up steps to leave out."""
     trim: Count = 0
     """Leave this many of the lowest values, and as many of the highest, out of each mean."""
-    patterns: dict[Variable, Regex] = Field(default_factory=dict)
+    patterns: dict[Variable, Regex | ScaledPattern] = Field(default_factory=dict)
     """Your own metrics, each with a regular expression whose first group is its value."""
     tokens_per_step: Positive | None = None
     """Tokens of one step over all devices, where the log does not say."""
     seq_len: Positive | None = None
     """Tokens of one sample, where the log does not say."""
-    precision: str = "bf16"
-    """The precision that the job trains in. MFU is measured against the profile's peak for it."""
+    flops_per_token: Annotated[float, Field(gt=0)] | None = None
+    """FLOPs of training on one token, forward and backward, for a model that trainlane cannot count."""
+    flops_per_sample: Annotated[float, Field(gt=0)] | None = None
+    """The same for one sample. It wins over `flops_per_token`."""
+    precision: str | None = None
+    """MFU is a share of the profile's peak for this; by default the job's own precision, else `bf16`."""
 
     @field_validator("files")
     @classmethod
@@ -81,9 +97,9 @@ class Metrics(Strict):
 
     @field_validator("patterns")
     @classmethod
-    def _check_groups(cls, patterns: dict[str, str]) -> dict[str, str]:
+    def _check_groups(cls, patterns: dict[str, str | ScaledPattern]) -> dict[str, str | ScaledPattern]:
         for name, pattern in patterns.items():
-            if not re.compile(pattern).groups:
+            if not re.compile(pattern if isinstance(pattern, str) else pattern.pattern).groups:
                 raise ValueError(f"the pattern of {name} has no group; put ( ) around the number")
         return patterns
 
@@ -105,27 +121,58 @@ class Expectation(Strict):
         return self
 
 
-class Job(Strict):
-    """A command that runs on one or more nodes."""
+class JobKeys(Strict):
+    """The keys of a job that reach the steps as they were written. `Job` and `JobSpec` both have them."""
 
     run: Annotated[Text, AfterValidator(_not_blank)]
     """Bash, run on every node with `-e` and `pipefail`. An MPI job runs it once, on the launcher."""
+    nodes: Annotated[Positive, Field(le=10_000)] = 1
+    """The number of nodes."""
+    inputs: dict[Variable, JobInput] = Field(default_factory=dict)
+    """Files of earlier jobs. Each variable gets the path of `job://NAME/output` or `job://NAME/checkpoints`."""
+    secrets: list[Variable] = Field(default_factory=list)
+    """Variables that the cluster's `secrets.jobs` supplies (locally, your environment)."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Settings of the job's kind, such as Ascend's fault tolerance."""
+    retries: Annotated[Count, Field(le=100), SAME_SERIES] = 0
+    """How often to restart after a failure that a retry can help."""
+    on_nan: Annotated[Literal["fail", "warn"], SAME_SERIES] = "fail"
+    """What a loss that stays NaN or infinite does: `fail` stops the job, `warn` lets it run on."""
+    max_steps: Positive | None = None
+    """End the job after this many training steps, as a success. It cannot go with `upload` or `once`."""
+    probe: bool = True
+    """Sample the devices, and hook each Python process to record steps, explain hangs and find slow ranks."""
+    node_check: Annotated[bool, SAME_SERIES] = False
+    """Test the job's nodes before the command, and replace a bad one with no retry spent."""
+    once: bool = False
+    """Run once, with no params; every point and later run with the same command, env, image,
+    accelerator, nodes, devices and inputs reuses the output."""
+    metrics: Metrics = Field(default_factory=Metrics)
+    """How to read metrics from the logs."""
+    expect: Annotated[dict[str, Expectation], SAME_SERIES] = Field(default_factory=dict)
+    """The bounds that each named metric must meet. A missing metric fails the job."""
+    accept: Annotated[list[FindingKind], BeforeValidator(listed), SAME_SERIES] = Field(default_factory=list)
+    """Kinds of finding that are expected, such as `ended-early` with early stopping. They become notes."""
+    upload: Annotated[dict[OutputPath, StorageUrl], SAME_SERIES] = Field(default_factory=dict)
+    """Subfolders of the output, each with the address to copy it to once the job has passed every check."""
+
+
+class Job(JobKeys):
+    """A command that runs on one or more nodes."""
+
+    # `flatten` merges these with the profile and the cluster, or turns them into seconds.
     accelerator: Text | None = None
     """This job's own profile, such as `cpu` for preprocessing; the pipeline's by default."""
     image: Text | None = None
     """The container image; the profile's by default."""
     kind: KindName | None = None
     """What Kubernetes object runs it; the profile's by default."""
-    nodes: Annotated[Positive, Field(le=10_000)] = 1
-    """The number of nodes."""
     devices: Count | None = None
     """Devices on each node: all by default, 0 for a job that needs only CPUs."""
     resources: Resources = Field(default_factory=dict)
     """`cpu`, `memory`, `ephemeral-storage` and `shm` of a node; else the profile's, scaled by `devices`."""
     needs: Texts | None = None
     """Jobs that must succeed first; the job above by default."""
-    inputs: dict[Variable, JobInput] = Field(default_factory=dict)
-    """Files of earlier jobs. Each variable gets the path of `job://NAME/output` or `job://NAME/checkpoints`."""
     env: Environment = Field(default_factory=dict)
     """Environment variables."""
     labels: Labels = Field(default_factory=dict)
@@ -134,34 +181,13 @@ class Job(Strict):
     """Annotations of the job and its pods."""
     patch: Patch = Field(default_factory=dict)
     """Merged into the pod template. The training container is called `main` here, whatever the kind."""
-    secrets: list[Variable] = Field(default_factory=list)
-    """Variables that the cluster's `secrets.jobs` supplies (locally, your environment)."""
-    options: dict[str, Any] = Field(default_factory=dict)
-    """Settings of the job's kind, such as Ascend's fault tolerance."""
-    priority: ObjectName | None = None
+    priority: Annotated[ObjectName | None, SAME_SERIES] = None
     """The name of a PriorityClass, for the pods and for their PodGroup or Workload."""
-    retries: Annotated[Count, Field(le=100)] = 0
-    """How often to restart after a failure that a retry can help."""
-    timeout: Duration | None = None
+    timeout: Annotated[Duration | None, SAME_SERIES] = None
     """The longest that one attempt may run; no limit by default."""
-    queue_timeout: Duration | None = None
+    queue_timeout: Annotated[Duration | None, SAME_SERIES] = None
     """Fail the job if it has not started after this long; 24h by default."""
-    stall_timeout: Duration | None = None
+    stall_timeout: Annotated[Duration | None, SAME_SERIES] = None
     """End the attempt if no log gets a line for this long; 1h by default."""
-    progress_timeout: Duration | None = None
+    progress_timeout: Annotated[Duration | None, SAME_SERIES] = None
     """The longest time without a new training step, whatever else is printed; no limit by default."""
-    on_nan: Literal["fail", "warn"] = "fail"
-    """What a loss that stays NaN or infinite does: `fail` stops the job, `warn` lets it run on."""
-    probe: bool = True
-    """Sample the devices, and hook each Python process to explain hangs and find slow ranks."""
-    node_check: bool = False
-    """Test the job's nodes before the command, and replace a bad one with no retry spent."""
-    once: bool = False
-    """Run once, with no params; every point and later run with the same command, env, image,
-    accelerator and inputs reuses the output."""
-    metrics: Metrics = Field(default_factory=Metrics)
-    """How to read metrics from the logs."""
-    expect: dict[str, Expectation] = Field(default_factory=dict)
-    """The bounds that each named metric must meet. A missing metric fails the job."""
-    upload: dict[OutputPath, StorageUrl] = Field(default_factory=dict)
-    """Subfolders of the output, each with the address to copy it to once `expect` has passed."""

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 Better = Literal["higher", "lower"]
+Source = Literal["given", "log", "hook"]
 
 # What a program prints as it ends. These are also looked for at the end of a log in another format.
 RESULT_FORMATS = ("vllm-bench", "lm-eval")
-# Each names a module of `analysis/metrics/formats/`. Detection takes the first that finds a step record,
-# so a framework comes before the libraries that it runs on.
+# A script may print its own loss beside these libraries' lines.
+LIBRARY_FORMATS = ("deepspeed", "tqdm")
+# Each names a row of `analysis/metrics/line_formats.py`, or a module of `formats/` there. Detection takes the
+# first that finds a step record, so a framework comes before the libraries that it runs on.
 FRAMEWORK_FORMATS = (
     "trainlane",
+    "lightning-csv",
     "megatron",
     "paddlenlp",
     "mmengine",
@@ -19,6 +23,10 @@ FRAMEWORK_FORMATS = (
     "nemo",
     "torchtitan",
     "verl",
+    "maxtext",
+    "fairseq",
+    "keras",
+    "ultralytics",
     "mindspore",
     "torch-imagenet",
     "hf-trainer",
@@ -27,9 +35,11 @@ FRAMEWORK_FORMATS = (
     "nccl-tests",
     "hccl-test",
     "tqdm",
+    "generic",
     *RESULT_FORMATS,
 )
 LOG_FORMATS = (*FRAMEWORK_FORMATS, "patterns")
+EVALUATION_LOSSES = ("eval_loss", "val_loss", "valid_loss", "validation_loss", "test_loss")
 
 
 @dataclass(frozen=True)
@@ -52,53 +62,49 @@ class MetricSpec:
     """It describes the job and does not measure it."""
     is_output: bool = False
     """It is an output parameter of the Workflow."""
-    reserved: bool = False
-    """A name close to it under `expect` is refused as a misspelling. Never for a new row: users' own metrics
-    may have such names."""
 
 
 # Tables show their columns in this order.
 # fmt: off
 METRICS: dict[str, MetricSpec] = {
     # Training
-    "loss": MetricSpec("Last loss", "", "lower", "Loss", "last", is_output=True, reserved=True),
+    "loss": MetricSpec("Last loss", "", "lower", "Loss", "last", is_output=True),
     "step_time_s": MetricSpec(
-        "Step time", "s", "lower", "Step time (s)", "mean", speed_rank=90, is_output=True, reserved=True),
+        "Step time", "s", "lower", "Step time (s)", "mean", speed_rank=90, is_output=True),
     "tokens_per_s": MetricSpec(
-        "Tokens/s", "tokens/s", "higher", "Tokens/s", "mean", speed_rank=20, is_output=True, reserved=True),
+        "Tokens/s", "tokens/s", "higher", "Tokens/s", "mean", speed_rank=20, is_output=True),
     "tokens_per_s_per_device": MetricSpec(
-        "Tokens/s per device", "tokens/s", "higher", "Tokens/s/device", "mean",
-        speed_rank=10, per_device=True, is_output=True, reserved=True),
+        "Tokens/s per device", "tokens/s/device", "higher", "Tokens/s/device", "mean",
+        speed_rank=10, per_device=True, is_output=True),
     "samples_per_s": MetricSpec(
         "Samples/s", "samples/s", "higher", "Samples/s", "mean",
-        speed_rank=40, is_output=True, reserved=True),
+        speed_rank=40, is_output=True),
     "samples_per_s_per_device": MetricSpec(
-        "Samples/s per device", "samples/s", "higher", "Samples/s/device", "mean",
-        speed_rank=30, per_device=True, reserved=True),
+        "Samples/s per device", "samples/s/device", "higher", "Samples/s/device", "mean",
+        speed_rank=30, per_device=True),
     "throughput": MetricSpec("Throughput", "", "higher", "Throughput", "mean", speed_rank=80),
     "tflops_per_device": MetricSpec(
-        "TFLOP/s per device", "TFLOP/s", "higher", "TFLOP/s/device", "mean", per_device=True, reserved=True),
+        "TFLOP/s per device", "TFLOP/s", "higher", "TFLOP/s/device", "mean", per_device=True),
     "reported_tflops_per_device": MetricSpec(
-        "TFLOP/s per device, as the framework counts", "TFLOP/s", "higher", reduce="mean", reserved=True),
-    "mfu": MetricSpec("MFU", "ratio", "higher", "MFU", "mean", reserved=True),
+        "TFLOP/s per device, as the framework counts", "TFLOP/s/GPU", "higher", reduce="mean"),
+    "mfu": MetricSpec("MFU", "ratio", "higher", "MFU", "mean"),
     "measured_peak_share": MetricSpec("Share of the measured peak", "ratio", "higher"),
-    "first_loss": MetricSpec("First loss", reserved=True),
-    "step_time_cv": MetricSpec("Spread of step time", "ratio", "lower", reserved=True),
-    "throughput_cv": MetricSpec("Spread of throughput", "ratio", "lower", reserved=True),
-    "nonfinite_losses": MetricSpec("Records with a NaN or infinite loss", "", "lower", reserved=True),
-    "steps": MetricSpec("Step records", reserved=True),
-    "warmup_skipped": MetricSpec("Records left out as warm-up", reserved=True),
+    "first_loss": MetricSpec("First loss"),
+    "step_time_cv": MetricSpec("Spread of step time", "ratio", "lower"),
+    "throughput_cv": MetricSpec("Spread of throughput", "ratio", "lower"),
+    "nonfinite_losses": MetricSpec("Records with a NaN or infinite loss", "", "lower"),
+    "steps": MetricSpec("Step records"),
+    "warmup_skipped": MetricSpec("Records left out as warm-up"),
     # Benchmarks of collectives
     "peak_busbw_gbs": MetricSpec(
         "Peak bus bandwidth", "GB/s", "higher", "Peak bus GB/s",
-        speed_rank=50, per_device=True, reserved=True),
-    "avg_busbw_gbs": MetricSpec(
-        "Average bus bandwidth", "GB/s", "higher", "Mean bus GB/s", speed_rank=60, reserved=True),
+        speed_rank=50, per_device=True),
+    "avg_busbw_gbs": MetricSpec("Average bus bandwidth", "GB/s", "higher", "Mean bus GB/s", speed_rank=60),
     "peak_algbw_gbs": MetricSpec(
         "Peak algorithm bandwidth", "GB/s", "higher", "Peak alg. GB/s", speed_rank=62, per_device=True),
     "avg_algbw_gbs": MetricSpec(
         "Average algorithm bandwidth", "GB/s", "higher", "Mean alg. GB/s", speed_rank=64),
-    "failed_checks": MetricSpec("Message sizes with a wrong result", "", "lower"),
+    "failed_checks": MetricSpec("Failed checks", "", "lower"),
     # Benchmarks of serving
     "output_tokens_per_s": MetricSpec(
         "Output tokens/s", "tokens/s", "higher", "Output tokens/s", speed_rank=100),
@@ -108,9 +114,8 @@ METRICS: dict[str, MetricSpec] = {
     "mean_tpot_ms": MetricSpec("Mean time per output token", "ms", "lower", "TPOT (ms)"),
     "failed_requests": MetricSpec("Failed requests", "", "lower"),
     # Memory, as the framework prints it
-    "peak_memory_gib": MetricSpec("Peak memory", "GiB", "lower", "Memory (GiB)", "peak", reserved=True),
-    "peak_reserved_memory_gib": MetricSpec(
-        "Peak reserved memory", "GiB", "lower", reduce="peak", reserved=True),
+    "peak_memory_gib": MetricSpec("Peak memory", "GiB", "lower", "Memory (GiB)", "peak"),
+    "peak_reserved_memory_gib": MetricSpec("Peak reserved memory", "GiB", "lower", reduce="peak"),
     # Devices, as the vendor's tool shows them
     "device_utilization": MetricSpec("Device utilization", "ratio", "higher"),
     "peak_device_memory_gib": MetricSpec("Peak device memory", "GiB", "lower"),
@@ -129,6 +134,8 @@ METRICS: dict[str, MetricSpec] = {
     "tokens_per_step": MetricSpec("Tokens per step", "tokens", is_setting=True),
     "samples_per_step": MetricSpec("Samples per step", "samples", is_setting=True),
     "flops_per_token": MetricSpec("FLOPs per token", "FLOP", is_setting=True),
+    "flops_per_sample": MetricSpec("FLOPs per sample", "FLOP", is_setting=True),
+    "padding": MetricSpec("Padding in the batches", "ratio", is_setting=True),
     "peak_tflops": MetricSpec("Peak TFLOP/s", "TFLOP/s", is_setting=True),
 }
 # fmt: on
@@ -143,6 +150,11 @@ _LOWER_WORDS = re.compile(
     r"|latenc(?:y|ies)|ttft|tpot|itl|e2el|[mu]s"
 )
 _RATE = re.compile(r"(?i)per_(?:s|sec|second|ms)\b|per_m?s_|/s\b|throughput|(?:^|_)(?:accuracy|acc)$")
+
+
+def rests_on_tokens(metric: str) -> bool:
+    """Return whether a built-in metric changes with the way in which tokens are counted."""
+    return metric in METRICS and any(word in metric for word in ("token", "tflops", "mfu", "peak_share"))
 
 
 def direction(metric: str) -> Better | None:

@@ -1,12 +1,13 @@
 """The pipeline document: what to run. It holds no secret and nothing about one cluster."""
 
-import re
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
+from trainlane.configs.schema.cron import check_cron
 from trainlane.configs.schema.fields import (
+    SAME_SERIES,
     Duration,
     Environment,
     Name,
@@ -28,12 +29,6 @@ JobName = Annotated[
         "is not a job name: start with a letter, and use at most 40 lower-case letters, digits and hyphens",
     ),
 ]
-_CRON_SHORTHANDS = re.compile(r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every ([0-9]+[smh])+)")
-_CRON_FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 6))
-_CRON_NAMES = {
-    "month": ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"),
-    "weekday": ("sun", "mon", "tue", "wed", "thu", "fri", "sat"),
-}
 
 
 class Repeats(Strict):
@@ -74,26 +69,12 @@ class Sweep(Strict):
 class Schedule(Strict):
     """When `apply` has Argo run the pipeline."""
 
-    cron: str
+    cron: Annotated[str, AfterValidator(check_cron)]
     """Five fields, as in `0 2 * * *`, or `@daily` and the like."""
     timezone: str = "UTC"
     """An IANA name, such as `Asia/Shanghai`."""
     deadline: Duration = "72h"
     """A scheduled run is stopped after this long, since the next one cannot start while it lasts."""
-
-    @field_validator("cron")
-    @classmethod
-    def _check_cron(cls, cron: str) -> str:
-        if _CRON_SHORTHANDS.fullmatch(cron):
-            return cron
-        if len(cron.split()) != len(_CRON_FIELDS):
-            raise ValueError(f'{cron!r} needs five fields (minute hour day month weekday), as in "0 2 * * *"')
-        for field, (name, lowest, highest) in zip(cron.lower().split(), _CRON_FIELDS, strict=True):
-            numbers = {word: str(n) for n, word in enumerate(_CRON_NAMES.get(name, ()), lowest)}
-            numeric = "".join(numbers.get(piece, piece) for piece in re.split("([-,/])", field))
-            if not all(_cron_range_fits(part, lowest, highest) for part in numeric.split(",")):
-                raise ValueError(f"the {name} of {cron!r} is {field!r}; it takes {lowest} to {highest}")
-        return cron
 
     @field_validator("timezone")
     @classmethod
@@ -103,11 +84,6 @@ class Schedule(Strict):
         except (KeyError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone; use an IANA name such as Asia/Shanghai") from None
         return name
-
-
-def _cron_range_fits(part: str, lowest: int, highest: int) -> bool:
-    match = re.fullmatch(r"(?:[*?]|(\d{1,4})(?:-(\d{1,4}))?)(?:/[1-9]\d*)?", part, re.ASCII)
-    return match is not None and lowest <= int(match[1] or lowest) <= int(match[2] or highest) <= highest
 
 
 Occasion = Literal["failed", "regressed", "warned", "succeeded"]
@@ -137,10 +113,10 @@ class Pipeline(Strict):
     """What to run. Keys that start with `x-` are ignored, so they can hold YAML anchors."""
 
     name: Name
-    """Names its runs, its template in the Argo UI and its history."""
+    """Names its runs, its template in the Argo UI and its history. With `extend`, BASE-FILE by default."""
     extend: Text | None = None
     """A pipeline file or a recipe to start from. Mappings are merged, and `null` removes a key."""
-    description: Text | None = None
+    description: Annotated[Text | None, SAME_SERIES] = None
     """One line for the list of recipes and the Argo UI."""
     accelerator: Text = "cpu"
     """A profile's name, or the path of a profile file."""
@@ -158,13 +134,13 @@ class Pipeline(Strict):
     """The jobs, by name. With none, the pipeline only stages its inputs."""
     per_accelerator: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Changes to `models`, `datasets`, `code`, `params`, `env` and `jobs` for each named accelerator."""
-    sweep: Sweep = Field(default_factory=Sweep)
+    sweep: Annotated[Sweep, SAME_SERIES] = Field(default_factory=Sweep)
     """Run the pipeline for several combinations of values."""
-    parity: ParityRule | None = None
+    parity: Annotated[ParityRule | None, SAME_SERIES] = None
     """Fail a job whose loss differs from a baseline's."""
-    schedule: Schedule | None = None
+    schedule: Annotated[Schedule | None, SAME_SERIES] = None
     """Run on a schedule."""
-    notify: Notify | None = None
+    notify: Annotated[Notify | None, SAME_SERIES] = None
     """Post failures, regressions and findings."""
 
     def inputs(self) -> list[tuple[Section, str, Input]]:

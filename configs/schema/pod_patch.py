@@ -5,7 +5,7 @@ Only the parts that trainlane itself reads are checked here. The API server chec
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -13,6 +13,7 @@ from pydantic import AfterValidator
 from trainlane.configs.schema.fields import to_text
 
 MAIN = "main"
+STEPS_UID = 65532
 
 # All that lies under these keys is text.
 _TEXT = frozenset(
@@ -82,14 +83,28 @@ _SHAPE = {
 }
 
 
-def patch_problems(patch: dict[str, Any]) -> list[tuple[str, str]]:
-    """Return a dotted key and a message for each part of a `patch` that cannot be merged into a pod."""
+def restricted_patch(containers: Sequence[str], init_containers: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the patch with which these containers meet Pod Security's `restricted` level."""
+    confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    user = {"runAsNonRoot": True, "runAsUser": STEPS_UID, "runAsGroup": STEPS_UID}
+    spec: dict[str, Any] = {"securityContext": user | {"seccompProfile": {"type": "RuntimeDefault"}}}
+    for key, names in (("containers", containers), ("initContainers", init_containers)):
+        if names:
+            spec[key] = [{"name": name, "securityContext": confined} for name in names]
+    return {"spec": spec}
+
+
+def patch_problems(patch: dict[str, Any], added_later: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """Return a dotted key and a message for each part of a `patch` that cannot be merged into a pod.
+
+    `added_later` names the containers that the pod will have beside `main`.
+    """
     unknown = [
         (f"patch.{key}", "is no key of a pod template, which has metadata and spec; put it under one of them")
         for key in patch
         if key not in _SHAPE
     ]
-    return unknown or list(_misshapen(patch, _SHAPE, "patch")) or list(_damage(patch))
+    return unknown or list(_misshapen(patch, _SHAPE, "patch")) or list(_damage(patch, added_later))
 
 
 def _misshapen(value: Any, shape: Any, key: str) -> Iterator[tuple[str, str]]:
@@ -110,7 +125,7 @@ def _misshapen(value: Any, shape: Any, key: str) -> Iterator[tuple[str, str]]:
             yield from _misshapen(item, shape[0], f"{key}.{index}")
 
 
-def _damage(patch: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _damage(patch: dict[str, Any], added_later: Sequence[str]) -> Iterator[tuple[str, str]]:
     spec = patch.get("spec") or {}
     yield from _emptied(spec, ("containers", "volumes"), "patch.spec")
     for index, container in enumerate(spec.get("containers") or []):
@@ -119,7 +134,7 @@ def _damage(patch: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield from _emptied(container, ("env", "volumeMounts", "ports"), key)
             for name in sorted(container.keys() & {"command", "args"}):
                 yield f"{key}.{name}", "would replace what logs the job and gives it its ranks; use `run`"
-        elif not container.get("image"):
+        elif not container.get("image") and container["name"] not in added_later:
             yield (
                 key,
                 f"{container['name']!r} would be a second container, and has no image; in a patch the "

@@ -100,7 +100,7 @@ class Profile(PodSettings):
     backend: str = "gloo"
     """`DIST_BACKEND`: PyTorch's name for the collective library."""
     visible_devices: Variable | None = None
-    """The variable by which `trainlane run` gives each local node its own devices."""
+    """The variable by which `trainlane run` gives each local job and node its own devices."""
     monitor: str | OwnMonitor | None = None
     """The vendor's tool that the probe reads, such as `nvidia-smi`, or your own command and pattern."""
     device_name: Regex | None = None

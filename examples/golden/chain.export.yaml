@@ -28,10 +28,13 @@ spec:
       export PYTHONUNBUFFERED="$${PYTHONUNBUFFERED-1}" TORCH_ELASTIC_SHUTDOWN_TIMEOUT="$${TORCH_ELASTIC_SHUTDOWN_TIMEOUT-120}"
       _tl_log=/mnt/trainlane/runs/chain-preview/p1-scale-1/export/attempt-1/"node-$$NODE_RANK" _tl_gap='[trainlane: lines are missing here, since the volume could not be written]'
       _tl_shared=1
+      _tl_mounts=(/mnt/trainlane/runs/chain-preview/p1-scale-1/export/output /mnt/trainlane/runs/chain-preview/p1-scale-1/export/checkpoints /mnt/trainlane/runs/chain-preview/p1-scale-1/export/attempt-1 /mnt/trainlane/runs/chain-preview/p1-scale-1/train/checkpoints)
       _tl_probe=/mnt/trainlane/runs/chain-preview/p1-scale-1/export/attempt-1/probe _tl_python=''
       _tl_before() { :; }
       _tl_path=$$PATH PATH=$$PATH:/usr/local/bin:/usr/bin:/bin
       [ -z "$$_tl_shared" ] || umask 000
+      _tl_open() { [[ $$1 != /?*/* ]] || _tl_open "$${1%/*}"; true <"$$1"; }
+      for _tl_dir in "$${_tl_mounts[@]}"; do _tl_open "$$_tl_dir"; done 2>/dev/null
       _tl_note() { echo "$$2" 2>/dev/null >"$$_tl_log.$$1"; }
       _tl_stop() { _tl_stopped=1; _tl_note exit 143; [ -z "$$_tl_pid" ] || kill -TERM -- "-$$_tl_pid" 2>/dev/null; }
       _tl_drain() { for ((_tl_n = $$1; _tl_n; _tl_n--)); do kill -0 "$$_tl_tee" 2>/dev/null && sleep 0.05 || break; done; }
@@ -116,8 +119,16 @@ spec:
       limits: {}
     volumeMounts:
     - name: trainlane
-      mountPath: /mnt/trainlane/runs/chain-preview/p1-scale-1/export
-      subPath: runs/chain-preview/p1-scale-1/export
+      mountPath: /mnt/trainlane/runs/chain-preview/p1-scale-1/export/output
+      subPath: runs/chain-preview/p1-scale-1/export/output
+      readOnly: false
+    - name: trainlane
+      mountPath: /mnt/trainlane/runs/chain-preview/p1-scale-1/export/checkpoints
+      subPath: runs/chain-preview/p1-scale-1/export/checkpoints
+      readOnly: false
+    - name: trainlane
+      mountPath: /mnt/trainlane/runs/chain-preview/p1-scale-1/export/attempt-1
+      subPath: runs/chain-preview/p1-scale-1/export/attempt-1
       readOnly: false
     - name: trainlane
       mountPath: /mnt/trainlane/runs/chain-preview/p1-scale-1/train/checkpoints

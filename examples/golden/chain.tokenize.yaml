@@ -2,14 +2,14 @@
 apiVersion: v1
 kind: Pod
 metadata:
-  name: chain-tokenize-93cd555a8a
+  name: chain-tokenize-529f318694
   namespace: training
   labels:
     trainlane/run: chain-preview
     trainlane/owner: preview
-    trainlane/job: chain-tokenize-93cd555a8a
+    trainlane/job: chain-tokenize-529f318694
   annotations:
-    trainlane/folder: runs/chain-preview/once-5dd8b8b8/tokenize/attempt-1
+    trainlane/folder: runs/chain-preview/once-863c4fd3/tokenize/attempt-1
 spec:
   restartPolicy: Never
   terminationGracePeriodSeconds: 120
@@ -26,12 +26,15 @@ spec:
       export NODE_RANK="0" MASTER_ADDR="127.0.0.1" MASTER_PORT="29500"
       export PET_NNODES="$$NNODES" PET_NODE_RANK="$$NODE_RANK" PET_NPROC_PER_NODE="$$NPROC_PER_NODE" PET_MASTER_ADDR="$$MASTER_ADDR" PET_MASTER_PORT="$$MASTER_PORT"
       export PYTHONUNBUFFERED="$${PYTHONUNBUFFERED-1}" TORCH_ELASTIC_SHUTDOWN_TIMEOUT="$${TORCH_ELASTIC_SHUTDOWN_TIMEOUT-120}"
-      _tl_log=/mnt/trainlane/runs/chain-preview/once-5dd8b8b8/tokenize/attempt-1/"node-$$NODE_RANK" _tl_gap='[trainlane: lines are missing here, since the volume could not be written]'
+      _tl_log=/mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/attempt-1/"node-$$NODE_RANK" _tl_gap='[trainlane: lines are missing here, since the volume could not be written]'
       _tl_shared=1
-      _tl_probe=/mnt/trainlane/runs/chain-preview/once-5dd8b8b8/tokenize/attempt-1/probe _tl_python=''
+      _tl_mounts=(/mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/output /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/checkpoints /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/attempt-1)
+      _tl_probe=/mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/attempt-1/probe _tl_python=''
       _tl_before() { :; }
       _tl_path=$$PATH PATH=$$PATH:/usr/local/bin:/usr/bin:/bin
       [ -z "$$_tl_shared" ] || umask 000
+      _tl_open() { [[ $$1 != /?*/* ]] || _tl_open "$${1%/*}"; true <"$$1"; }
+      for _tl_dir in "$${_tl_mounts[@]}"; do _tl_open "$$_tl_dir"; done 2>/dev/null
       _tl_note() { echo "$$2" 2>/dev/null >"$$_tl_log.$$1"; }
       _tl_stop() { _tl_stopped=1; _tl_note exit 143; [ -z "$$_tl_pid" ] || kill -TERM -- "-$$_tl_pid" 2>/dev/null; }
       _tl_drain() { for ((_tl_n = $$1; _tl_n; _tl_n--)); do kill -0 "$$_tl_tee" 2>/dev/null && sleep 0.05 || break; done; }
@@ -96,9 +99,9 @@ spec:
     - seq 1 5 > "$$OUTPUT_DIR/steps.txt"
     env:
     - name: OUTPUT_DIR
-      value: /mnt/trainlane/runs/chain-preview/once-5dd8b8b8/tokenize/output
+      value: /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/output
     - name: CHECKPOINT_DIR
-      value: /mnt/trainlane/runs/chain-preview/once-5dd8b8b8/tokenize/checkpoints
+      value: /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/checkpoints
     - name: TRAINLANE_RUN
       value: chain-preview
     - name: TRAINLANE_ATTEMPT
@@ -112,8 +115,16 @@ spec:
       limits: {}
     volumeMounts:
     - name: trainlane
-      mountPath: /mnt/trainlane/runs/chain-preview/once-5dd8b8b8/tokenize
-      subPath: runs/chain-preview/once-5dd8b8b8/tokenize
+      mountPath: /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/output
+      subPath: runs/chain-preview/once-863c4fd3/tokenize/output
+      readOnly: false
+    - name: trainlane
+      mountPath: /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/checkpoints
+      subPath: runs/chain-preview/once-863c4fd3/tokenize/checkpoints
+      readOnly: false
+    - name: trainlane
+      mountPath: /mnt/trainlane/runs/chain-preview/once-863c4fd3/tokenize/attempt-1
+      subPath: runs/chain-preview/once-863c4fd3/tokenize/attempt-1
       readOnly: false
   volumes:
   - name: trainlane

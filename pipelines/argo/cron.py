@@ -19,6 +19,8 @@ def cron_workflow(cluster: Cluster, pipeline: Pipeline) -> dict[str, Any] | None
     if pipeline.schedule is None:
         return None
     labels = {PIPELINE_LABEL: pipeline.name}
+    # A busy controller can lose track of the last run, and start another in spite of Forbid.
+    one_at_a_time = m.Synchronization(mutexes=[m.Mutex(name=f"trainlane-cron-{pipeline.name}")])
     cron = CronWorkflow(
         name=name_on(cluster.name, pipeline.name) if cluster.store else pipeline.name,
         namespace=cluster.namespace,
@@ -26,8 +28,7 @@ def cron_workflow(cluster: Cluster, pipeline: Pipeline) -> dict[str, Any] | None
         schedules=[pipeline.schedule.cron],
         timezone=pipeline.schedule.timezone,
         concurrency_policy="Forbid",  # Replace would terminate the old run, and skip its exit handler
-        # A busy controller can lose track of the last run, and start another in spite of Forbid.
-        synchronization=m.Synchronization(mutexes=[m.Mutex(name=f"trainlane-cron-{pipeline.name}")]),
+        synchronization=None if cluster.argo.templates_only else one_at_a_time,
         starting_deadline_seconds=_LATEST_START_S,
         active_deadline_seconds=round(seconds(pipeline.schedule.deadline)),
         successful_jobs_history_limit=_RUNS_KEPT,

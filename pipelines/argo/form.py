@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from hera.workflows import Parameter
 
 from trainlane.configs.plan import Bundle, Plan
-from trainlane.configs.resolve.overrides import RESERVED_NAMES, declared
+from trainlane.configs.resolve.overrides import declared
+from trainlane.configs.schema.pipeline import Pipeline
 from trainlane.core.records.bundle_codec import AS_IN_THE_FILE, node_fields
 
 _LONGEST_SHOWN = 200
@@ -17,7 +18,7 @@ def fields(bundle: Bundle, plan: Plan) -> list[Parameter]:
         name
         for point in points
         for name in point.params
-        if name.isidentifier() and name not in RESERVED_NAMES
+        if name.isidentifier() and name not in Pipeline.model_fields
     ]
     params = dict.fromkeys([*declared(bundle.pipeline, "params"), *swept])
     has = bundle.cluster.accelerators

@@ -8,6 +8,7 @@ from hera.workflows import models as m
 
 from trainlane.components.container import step_container
 from trainlane.configs.schema.cluster import Cluster
+from trainlane.steps.entrypoint.context import steps_command
 
 
 def volume_task(
@@ -15,7 +16,7 @@ def volume_task(
 ) -> dict[str, Any]:
     """Return the Workflow. Argo deletes it `kept_s` after its end. It has no pipeline, so it is not a run."""
     container = step_container(name, cluster)
-    container.command, container.retry_strategy = ["trainlane", *arguments], None
+    container.command, container.retry_strategy = steps_command(*arguments), None
     container.volume_mounts = [
         mount.model_copy(update={"read_only": read_only}) for mount in container.volume_mounts or []
     ]

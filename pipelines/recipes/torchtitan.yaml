@@ -10,6 +10,7 @@ code:
 params:
   FAMILY: qwen3  # these two go with MODEL: a folder of torchtitan.models, and a size that it knows
   FLAVOR: 8B
+  ATTENTION: flex  # varlen needs FlashAttention 3 on Hopper and 4 on Blackwell; '' for a family with no choice
   STEPS: 100
   SEQ_LEN: 4096
   MBS: 1  # samples of one step on each device

@@ -45,8 +45,11 @@ def live_findings(job: FinishedJob, result: JobResult) -> Contribution:
     """Return what the train step found while the attempts ran, unless the result says it already."""
     known = {(each.kind, each.node, each.rank) for each in result.findings}
     found = (each for attempt in job.training.attempts for each in attempt.findings)
+    notes = [each.note for each in job.training.attempts[-1:] if each.note]
     latest = {(each.kind, each.node, each.rank): each for each in found}
-    return Contribution(findings=[each for subject, each in latest.items() if subject not in known])
+    return Contribution(
+        findings=[each for subject, each in latest.items() if subject not in known], notes=notes
+    )
 
 
 def add_contributions(result: JobResult, job: FinishedJob, contributors: Sequence[Contributor]) -> JobResult:

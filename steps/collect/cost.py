@@ -1,6 +1,6 @@
 """What the profile's price and measured peaks add to a job's result."""
 
-from trainlane.analysis.probe.files import read_arrivals
+from trainlane.analysis.probe.files import read_start
 from trainlane.analysis.runs.formatting import finite
 from trainlane.core import clock
 from trainlane.core.records.attempt_dir import AttemptDir
@@ -32,7 +32,8 @@ def cost(finished: FinishedJob, result: JobResult) -> Contribution:
 def measured_peak_share(finished: FinishedJob, result: JobResult) -> Contribution:
     """Return the job's TFLOP/s as a share of what the device reached in a bare matrix product."""
     job = finished.request.job
-    precision, tflops = job.metrics.precision, finite(result.metrics.get("tflops_per_device"))
+    precision = result.metrics.get("peak_precision") or job.metrics.precision or "bf16"
+    tflops = finite(result.metrics.get("tflops_per_device"))
     if not job.measured_tflops or tflops is None:
         return Contribution()
     peak = job.measured_tflops.get(precision)
@@ -51,8 +52,8 @@ def _held_s(attempt: Attempt, folder: AttemptDir) -> float:
     """Return for how long an attempt held its devices. The wait in the queue is free."""
     logs = folder.logs()
     # The launcher sees a start only at its next poll, and may miss that of a short job.
-    if logs and (arrivals := read_arrivals(folder.path, logs[0].stem)):
-        started = arrivals.started
+    if logs and (seen := read_start(folder.path, logs[0].stem)) is not None:
+        started = seen
     elif attempt.started_at or logs:
         started = clock.epoch(attempt.started_at or attempt.submitted_at)
     else:

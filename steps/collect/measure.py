@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from trainlane.analysis.metrics.api import Collected, collect_logs, warmup_share
 from trainlane.analysis.metrics.nonfinite import NAN_ADVICE, NAN_LOSS
+from trainlane.analysis.metrics.rules import Rules
 from trainlane.analysis.probe.environment import trained_apart
 from trainlane.analysis.probe.files import read_nodes
+from trainlane.analysis.probe.steps_allowed import steps_allowed
+from trainlane.analysis.probe.training import read_trainings
 from trainlane.configs.errors import TrainlaneError
+from trainlane.core.nfs import fresh
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import STEPS_FILE
-from trainlane.core.records.results import Failure, Finding, JobResult
+from trainlane.core.records.results import Failure, Finding, JobResult, TrainState
+from trainlane.core.redact import mask_name, secret_values
 from trainlane.steps.collect.contributions import FinishedJob, merged
 from trainlane.steps.collect.timing import JobTiming
 from trainlane.steps.collect.upload import lies_in
@@ -31,7 +37,7 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
     timing = JobTiming(job)
     found = _collect(job, attempts, timing)
     if found.curve:
-        found.curve.write_csv(steps_file)
+        found.curve.write_csv(steps_file, partial(mask_name, secrets=secret_values(spec.secrets)))
     else:
         steps_file.unlink(missing_ok=True)  # from before the job was resumed
     exited_well = result.status == "succeeded"
@@ -41,41 +47,65 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
             log(note)
 
     lost_ends = [*found.lost_ends, *([] if spec.metrics.files else _cut_node_logs(attempts[-1]))]
-    remarks = [*found.findings]
+    findings = [*found.findings]
     update: dict[str, object] = {
         "metrics": dict(found.summary),
         "log_format": found.format,
+        "sources": found.sources,
         "notes": found.notes,
     }
     if found.nan_loss and exited_well and spec.on_nan == "fail":
         nan = found.nan_loss
         failure = Failure(message=nan.message, cause=NAN_LOSS, advice=NAN_ADVICE, node=nan.node)
-        update |= {"status": "failed", "cause": NAN_LOSS, "failure": failure}
+        result = result.failed(failure)
     elif found.nan_loss and result.cause != NAN_LOSS:
-        remarks.insert(0, found.nan_loss)
-    if found.early_end and exited_well and not lost_ends:
-        remarks.append(found.early_end)
-    update["findings"] = [*(Finding(**remark._asdict()) for remark in remarks), *_incomplete_logs(attempts)]
+        findings.insert(0, found.nan_loss)
+    if exited_well and not found.nan_loss and (lost := _lost_evidence(job.training, found.last_trained)):
+        result = result.failed(lost)
+    if found.early_end and exited_well and not lost_ends and not result.cut_short:
+        findings.append(found.early_end)
+    update["findings"] = [*(Finding(**each._asdict()) for each in findings), *_incomplete_logs(attempts)]
     result = merged(result.model_copy(update=update), timing.contribution(warmup_share(found.summary)))
     return Measurement(result, [path.name for path in lost_ends])
+
+
+def _lost_evidence(training: TrainState, last_trained: int) -> Failure | None:
+    """Return a failure if the output comes from training whose logs, which may have failed it, are lost."""
+    if not last_trained and training.result and "warmup_skipped" in training.result.metrics:
+        return Failure(message="its logs no longer give any step", advice="Check `metrics`, or run it again.")
+    for attempt in reversed(training.attempts[last_trained:]):
+        if attempt.failure and attempt.failure.cause == NAN_LOSS:
+            return attempt.failure
+        if attempt.unrecorded:
+            message = f"it went on from attempt {attempt.number}, whose records are lost, and trained no step"
+            return Failure(message=message, advice="Its checkpoints cannot be judged: start a new run.")
+        if attempt.note:  # it started from nothing
+            break
+    return None
 
 
 def _collect(job: FinishedJob, attempts: list[AttemptDir], timing: JobTiming) -> Collected:
     spec = job.request.job
     apart = trained_apart(read_nodes(attempts[-1].path), spec)
+    limit = spec.max_steps if job.training.attempts[-1].cut_short else None
+    most_steps = limit and steps_allowed(limit, attempts[-1])
     try:
+        trainings = read_trainings([each.path for each in attempts], apart=apart, most_steps=most_steps)
         paths = _metric_files(job, attempts[-1], job.volume / job.request.folder / "output")
-        if spec.metrics.files and not paths:
+        earlier = [_metric_files(job, each, each.metric_files_folder) for each in attempts[:-1]]
+        if spec.metrics.files and not paths and not any(earlier):
             return Collected(notes=[f"nothing in the output matches {', '.join(spec.metrics.files)}"])
         return collect_logs(
             paths,
-            spec.metrics,
+            Rules(**{key: value for key, value in spec.metrics if key != "files"}),
             devices=(spec.devices if apart else spec.total_devices) or None,
             model_config=_model_config(job),
             peak_tflops=spec.peak_tflops,
-            earlier_attempts=[_metric_files(job, each, each.metric_files_folder) for each in attempts[:-1]],
+            earlier_attempts=earlier,
             wanted=spec.expect,
-            read_progress=timing.read_progress,
+            progress_of=timing.read_progress,
+            trainings=trainings,
+            most_steps=most_steps,
         )
     except (TrainlaneError, OSError) as error:
         return Collected(notes=[f"no metrics were read: {error}"])
@@ -87,7 +117,7 @@ def _metric_files(job: FinishedJob, attempt: AttemptDir, output: Path) -> list[P
         paths = [path for glob in globs for path in sorted(metric_files(output, [glob]), key=_in_rank_order)]
     else:
         paths = list(attempt.node_logs().values())
-    return [path for path in dict.fromkeys(paths) if path.is_file() and lies_in(path, job.volume)]
+    return [path for path in dict.fromkeys(paths) if fresh(path).is_file() and lies_in(path, job.volume)]
 
 
 def _in_rank_order(path: Path) -> list[int | str]:

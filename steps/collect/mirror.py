@@ -9,7 +9,7 @@ from trainlane.analysis.probe.usage import USAGE_FILE
 from trainlane.configs.errors import TrainlaneError
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import RESULT_FILE, STEPS_FILE, JobRequest
-from trainlane.core.redact import mask_stream, secret_value, secret_values, stream_holds_any
+from trainlane.core.redact import mask_stream, mask_table, secret_value, secret_values, stream_holds_any
 from trainlane.core.storage.open import open_store
 from trainlane.core.storage.store import Store
 from trainlane.core.threads import for_each
@@ -19,9 +19,10 @@ FILES_AT_ONCE = 4
 CHUNK_BYTES = 1 << 20
 
 
-def mirror_job(request: JobRequest, volume: Path, log: Callable[[str], None]) -> None:
+def mirror_job(request: JobRequest, volume: Path, log: Callable[[str], None]) -> str | None:
+    """Copy the job's files, and return what went wrong, if anything did."""
     if not request.cluster.store:
-        return
+        return None
     folder = volume / request.folder
     logs = job_logs(folder)
     if logs and not all(map(secret_value, request.job.secrets)):
@@ -36,7 +37,9 @@ def mirror_job(request: JobRequest, volume: Path, log: Callable[[str], None]) ->
         store.put_file(f"{request.folder}/{RESULT_FILE}", folder / RESULT_FILE)  # masked when it was written
         for_each(files, partial(_put, store, volume, secrets), FILES_AT_ONCE)
     except (TrainlaneError, OSError) as error:
-        log(f"{request.folder} is on the volume, but not all of it is in the store: {error}")
+        log(problem := f"{request.folder} is on the volume, but not all of it is in the store: {error}")
+        return problem
+    return None
 
 
 def job_logs(folder: Path) -> list[Path]:
@@ -53,8 +56,9 @@ def _put(store: Store, volume: Path, secrets: Sequence[str], path: Path) -> None
     if not secrets or not stream_holds_any(_chunks(path), secrets):
         store.put_file(key, path)
         return
-    with tempfile.NamedTemporaryFile() as masked:
-        masked.writelines(mask_stream(_chunks(path), secrets))
+    with path.open("rb") as lines, tempfile.NamedTemporaryFile() as masked:
+        is_table = path.suffix == ".csv"
+        masked.writelines(mask_table(lines, secrets) if is_table else mask_stream(_chunks(path), secrets))
         masked.flush()
         store.put_file(key, Path(masked.name))
 

@@ -2,6 +2,7 @@
 
 from pydantic import ValidationError
 
+from trainlane.configs.text import read_text
 from trainlane.core.records.results import JobPage, JobResult
 from trainlane.steps.collect.contributions import Contribution, FinishedJob
 from trainlane.steps.collect.upload import lies_in
@@ -18,7 +19,7 @@ def own_page(job: FinishedJob, result: JobResult) -> Contribution:
     if path.stat().st_size > _MOST_BYTES:
         return Contribution(notes=[f"{PAGE_FILE} is not shown: it is over {_MOST_BYTES // 1024} KiB"])
     try:
-        return Contribution(fields={"page": JobPage.model_validate_json(path.read_bytes())})
+        return Contribution(fields={"page": JobPage.model_validate_json(read_text(path))})
     except ValidationError as error:
         first = error.errors()[0]
         return Contribution(

@@ -1,12 +1,20 @@
 """What the probe's files add to a job's result: device metrics, the environment and findings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from trainlane.analysis.probe import health, usage
 from trainlane.analysis.probe.environment import environment, trained_apart
-from trainlane.analysis.probe.files import NodeInfo, Sample, read_nodes, read_samples, read_timings
+from trainlane.analysis.probe.files import (
+    MOST_SAMPLES,
+    NodeInfo,
+    Sample,
+    read_nodes,
+    read_samples,
+    read_timings,
+)
 from trainlane.analysis.probe.stacks import spans
 from trainlane.analysis.probe.stragglers import find_stragglers
 from trainlane.analysis.runs.formatting import finite
@@ -17,7 +25,38 @@ from trainlane.core.records.results import Finding, JobResult
 from trainlane.core.redact import mask, secret_values
 from trainlane.steps.collect.contributions import Contribution, FinishedJob
 
-Samples = Mapping[int, Sequence[Sample]]
+# The nodes of the last attempt share so many, and those of all earlier attempts as many again.
+_SAMPLES, _ROWS = 200_000, 40_000
+_FEWEST_SAMPLES = 32  # of a node, so that `energy_kwh` can tell a gap in its readings
+
+
+@dataclass
+class _Readings:
+    """What is kept of a job's samples. They are read one node at a time."""
+
+    energies_kwh: list[float | None] = field(default_factory=list)
+    """Of each node that started, in each attempt."""
+    rows: list[usage.Usage] = field(default_factory=list)
+    # The rest is of the last attempt.
+    by_node: dict[str, list[float]] = field(default_factory=dict)
+    work: dict[tuple[int, int], health.Work] = field(default_factory=dict)
+    throttled: list[Finding] = field(default_factory=list)
+    misses_steady: bool = False
+
+    def add_of_last(
+        self, node: int, samples: list[Sample], info: NodeInfo | None, steady: usage.Window | None
+    ) -> None:
+        values = {
+            "device_utilization": usage.node_mean(samples, usage.utilization, steady),
+            "power_w": usage.node_mean(samples, usage.power_w, steady),
+            "peak_device_memory_gib": usage.peak_memory_gib(samples),
+        }
+        for name, value in values.items():
+            if value is not None:
+                self.by_node.setdefault(name, []).append(value)
+        self.work |= health.device_work(node, samples, steady)
+        self.throttled += health.throttled(node, samples, info, steady)
+        self.misses_steady |= not usage.within(samples, steady)
 
 
 def probe_results(finished: FinishedJob, result: JobResult) -> Contribution:
@@ -26,26 +65,36 @@ def probe_results(finished: FinishedJob, result: JobResult) -> Contribution:
     if not job.probe:
         return Contribution()
     nodes = read_nodes(last)
-    attempts = [read_samples(folder) if job.monitor else {} for folder in finished.attempt_folders]
     steady = result.timeline[-1].steady if result.timeline else None
+    readings = _read_devices(finished, steady) if job.monitor else _Readings()
     hosts = {node: info.host for node, info in nodes.items()}
+    timings = read_timings(last)
     findings = [
         *_not_distributed(nodes, job, result),
-        *find_stragglers(read_timings(last), hosts, finite(result.metrics.get("step_time_s"))),
+        *find_stragglers(timings, hosts, finite(result.metrics.get("step_time_s"))),
         *health.wrong_devices(nodes, job),
         *health.device_errors(last),
-        *health.throttled(attempts[-1], nodes, steady),
-        *health.idle_devices(attempts[-1], nodes, steady),
+        *readings.throttled,
+        *health.idle_devices(readings.work, nodes, steady),
     ]
-    metrics = _device_metrics(attempts, steady, result)
+    metrics = _device_metrics(readings, result)
     notes = list(_notes(nodes, job, AttemptDir(last)))
-    if metrics and any(not usage.within(samples, steady) for samples in attempts[-1].values()):
+    sizes = [max(info.world_size, info.first_rank_of) for info in nodes.values() if info.imports]
+    if not timings and max(sizes, default=0) > 1:
+        notes.append(
+            "the ranks left no record of their collectives, so no straggler can be found and a hang shows "
+            "only in their stacks: that takes PyTorch 2.5 or later with its flight recorder on"
+            + (", which for HCCL is off by default" if job.backend == "hccl" else "")
+        )
+    if metrics and readings.misses_steady:
         notes.append("the steady steps fell between two readings of the devices, so the nearer one is used")
-    if (energy := _energy_kwh(finished, attempts)) is not None:
-        metrics["energy_kwh"] = energy
+    if readings.energies_kwh and None not in readings.energies_kwh:
+        metrics["energy_kwh"] = sum(filter(None, readings.energies_kwh))
     elif "power_w" in metrics:
         notes.append("there is no energy_kwh, since a node's power is unknown for part of the time")
-    _write_usage(finished, attempts)
+    if readings.rows:
+        with suppress(OSError):  # a full volume costs the charts, and not the findings
+            write_atomic(last.parent / usage.USAGE_FILE, usage.usage_csv(readings.rows))
 
     # A tool's output and a package's version are the job's own text.
     secrets = secret_values(job.secrets)
@@ -69,32 +118,33 @@ def _not_distributed(nodes: Mapping[int, NodeInfo], job: JobSpec, result: JobRes
     return [Finding(kind="not-distributed", message=message)]
 
 
-def _device_metrics(
-    attempts: Sequence[Samples], steady: usage.Window | None, result: JobResult
-) -> dict[str, float]:
-    metrics = {}
-    for name, value in (("device_utilization", usage.utilization), ("power_w", usage.power_w)):
-        if means := usage.node_means(attempts[-1], value, steady):
-            metrics[name] = round(fmean(means), 4)
-    if (peak := usage.peak_memory_gib(attempts[-1])) is not None:
-        metrics["peak_device_memory_gib"] = round(peak, 3)
+def _read_devices(finished: FinishedJob, steady: usage.Window | None) -> _Readings:
+    job, folders, readings = finished.request.job, finished.attempt_folders, _Readings()
+    for attempt, folder in zip(finished.training.attempts, folders, strict=True):
+        is_last, nodes, energies = folder == folders[-1], read_nodes(folder), {}
+        sharing = job.nodes * (1 if is_last else len(folders) - 1)
+        most_rows = min(max(_ROWS // sharing, 1), usage.MOST_ROWS)
+        for node, samples in read_samples(
+            folder, min(max(_SAMPLES // sharing, _FEWEST_SAMPLES), MOST_SAMPLES)
+        ):
+            energies[node] = usage.energy_kwh(samples, nodes[node].ended if node in nodes else None)
+            readings.rows += usage.usage_rows(attempt.number, node, samples, most_rows)
+            if is_last:
+                readings.add_of_last(node, samples, nodes.get(node), steady)
+        if AttemptDir(folder).logs():
+            readings.energies_kwh += map(energies.get, _started_nodes(AttemptDir(folder), job))
+    return readings
+
+
+def _device_metrics(readings: _Readings, result: JobResult) -> dict[str, float]:
+    metrics = {
+        name: round(max(values), 3) if name.startswith("peak_") else round(fmean(values), 4)
+        for name, values in readings.by_node.items()
+    }
     rate = result.metrics.get("tokens_per_s_per_device")
     if isinstance(rate, int | float) and metrics.get("power_w"):
         metrics["tokens_per_joule"] = rate / metrics["power_w"]
     return metrics
-
-
-def _energy_kwh(finished: FinishedJob, attempts: Sequence[Samples]) -> float | None:
-    """Return the sum over all attempts and nodes, or None if any part of it is unknown."""
-    parts = []
-    for folder, samples in zip(finished.attempt_folders, attempts, strict=True):
-        if AttemptDir(folder).logs():
-            nodes = read_nodes(folder)
-            for node in _started_nodes(AttemptDir(folder), finished.request.job):
-                parts.append(
-                    usage.energy_kwh(samples.get(node, []), nodes[node].ended if node in nodes else None)
-                )
-    return sum(filter(None, parts)) if parts and None not in parts else None
 
 
 def _started_nodes(attempt: AttemptDir, job: JobSpec) -> list[int]:
@@ -120,10 +170,3 @@ def _notes(nodes: Mapping[int, NodeInfo], job: JobSpec, attempt: AttemptDir) -> 
         yield f"the job asks for {job.devices} devices on a node, but the tool lists only {min(short)}"
     for problem in dict.fromkeys(info.problem for info in nodes.values() if info.problem):
         yield f"there are no device metrics: {problem}"
-
-
-def _write_usage(finished: FinishedJob, attempts: Sequence[Samples]) -> None:
-    numbered = zip(finished.training.attempts, attempts, strict=True)
-    if rows := [row for attempt, samples in numbered for row in usage.usage_rows(attempt.number, samples)]:
-        with suppress(OSError):  # a full volume costs the charts, and not the findings
-            write_atomic(finished.volume / finished.request.folder / usage.USAGE_FILE, usage.usage_csv(rows))

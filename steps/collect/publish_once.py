@@ -5,12 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
-from trainlane.core.records.contracts import RESULT_FILE, STEPS_FILE
-from trainlane.core.records.once_output import FILES_FILE, PublishedFiles
+from trainlane.core.nfs import fresh
+from trainlane.core.records.contracts import JOB_FOLDERS, RESULT_FILE, STEPS_FILE
+from trainlane.core.records.once_output import DRAFT, FILES_FILE
 from trainlane.core.records.results import JobResult
-
-FOLDERS = ("output", "checkpoints")
-_DRAFT = ".publishing"
+from trainlane.steps.staging.once_files import list_files
 
 
 def publish(result: JobResult, folder: Path, target: Path) -> None:
@@ -18,7 +17,7 @@ def publish(result: JobResult, folder: Path, target: Path) -> None:
 
     The draft's result is written first, so that a step that dies here is finished by the next.
     """
-    draft = folder / _DRAFT
+    draft = folder / DRAFT
     draft.mkdir(exist_ok=True)
     if (folder / STEPS_FILE).exists():
         shutil.copyfile(folder / STEPS_FILE, draft / STEPS_FILE)
@@ -31,13 +30,13 @@ def finish_publishing(folder: Path, target: Path) -> None:
 
     Of two publishers the first wins.
     """
-    draft = folder / _DRAFT
-    if (draft / RESULT_FILE).exists():
-        for name in FOLDERS:
+    draft = folder / DRAFT
+    if fresh(draft / RESULT_FILE).exists():
+        for name in JOB_FOLDERS:
             if (folder / name).is_dir() and not (draft / name).exists():
                 (folder / name).rename(draft / name)
             (draft / name).mkdir(exist_ok=True)
-        PublishedFiles.of(draft / "output").save(draft / FILES_FILE)
+        list_files(draft / "output").save(draft / FILES_FILE)
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.rename(target)
@@ -45,6 +44,6 @@ def finish_publishing(folder: Path, target: Path) -> None:
             if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
                 raise
             shutil.rmtree(draft, ignore_errors=True)
-    for name in FOLDERS:
+    for name in JOB_FOLDERS:
         if (target / name).is_dir() and not os.path.lexists(folder / name):
             (folder / name).symlink_to(os.path.relpath(target / name, folder))

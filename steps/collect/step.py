@@ -1,71 +1,92 @@
 """The collect step: writes a job's result after training, however that ended. It may run twice."""
 
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from trainlane.analysis.runs.series import series_id
+from trainlane.analysis.runs.expectations import Medians, judge_expectations
+from trainlane.analysis.runs.series import was_measured
+from trainlane.analysis.runs.verdict import decide
 from trainlane.configs.errors import WorkError
 from trainlane.core import clock
+from trainlane.core.nfs import fresh
 from trainlane.core.records.contracts import (
     RESULT_FILE,
+    STEPS_FILE,
     TRAINING_FILE,
     JobRequest,
 )
 from trainlane.core.records.once_output import leftovers_note
-from trainlane.core.records.results import Attempt, Failure, InputRevision, JobResult, Status, TrainState
+from trainlane.core.records.output_sizes import record_sizes
+from trainlane.core.records.results import (
+    Attempt,
+    Failure,
+    InputRevision,
+    JobResult,
+    Parity,
+    Status,
+    TrainState,
+)
 from trainlane.core.redact import mask, mask_record, secret_values
 from trainlane.steps.collect.contributions import FinishedJob, add_contributions, live_findings
 from trainlane.steps.collect.cost import cost, measured_peak_share
-from trainlane.steps.collect.expect import baseline, judge_expectations, unmet
+from trainlane.steps.collect.deliver import deliver
 from trainlane.steps.collect.measure import measure
 from trainlane.steps.collect.mirror import mirror_job
 from trainlane.steps.collect.own_page import own_page
 from trainlane.steps.collect.probe_results import probe_results
 from trainlane.steps.collect.publish_once import finish_publishing, publish
-from trainlane.steps.collect.upload import upload
+from trainlane.steps.collect.run_rules import RunRules, run_rules
 
 INTERRUPTED = "interrupted"
 Log = Callable[[str], None]
 # Each sees the result with the logs' metrics and the contributions before it.
 CONTRIBUTORS = (probe_results, live_findings, cost, measured_peak_share, own_page)
-_MEASUREMENT = (
-    "metrics",
-    "log_format",
-    "notes",
-    "run",
-    "image_digest",
-    "hosts",
-    "duration_s",
-    "findings",
-    "environment",
-    "time",
-    "timeline",
-    "checkpoint_advice",
-    "currency",
-    "page",
-)
 
 
 def collect(request: JobRequest, volume: Path, log: Log) -> JobResult:
     """Writes result.json and steps.csv, and copies them and the logs to the store."""
-    folder = volume / request.folder
-    result = JobResult.load_intact(folder / RESULT_FILE)
-    # A success stands: its output may have been uploaded, published and built upon.
-    if result is None or result.status != "succeeded":
-        training = TrainState.load(folder / TRAINING_FILE) or TrainState()
-        try:
-            secrets = secret_values(request.job.secrets)
-            result = _conclude(request, volume, training, lambda line: log(mask(line, secrets)))
-            result = mask_record(result, secrets)
+    folder, secrets = volume / request.folder, secret_values(request.job.secrets)
+    rules, stored = run_rules(volume, request.run), JobResult.load_intact(folder / RESULT_FILE)
+    training = TrainState.load(folder / TRAINING_FILE) or TrainState()
+
+    def masked(line: str) -> None:
+        log(mask(line, secrets))
+
+    try:
+        result = stored or training.result
+        # A success stands: its output may have been uploaded, published and built upon.
+        if result is None or result.status != "succeeded" or result.amended != rules.amended:
+            result = deliver(request, _conclude(request, volume, training, stored, masked), volume, masked)
+        elif stored is None:
             result.save(folder / RESULT_FILE)
-        except OSError as error:
-            ended = f" (training failed: {training.failure.message})" if training.failure else ""
-            raise WorkError(
-                f"cannot write the result in {folder}: {error.strerror}{ended}; "
-                f"check the volume's free space and rights, then: trainlane resume {request.run}"
-            ) from None
+    except OSError as error:
+        ended = f" (training failed: {training.failure.message})" if training.failure else ""
+        raise WorkError(
+            f"cannot write the result in {folder}: {error.strerror}{ended}; "
+            f"check the volume's free space and rights, then: trainlane resume {request.run}"
+        ) from None
     mirror_job(request, volume, log)
     return result
+
+
+def restore_steps(request: JobRequest, result: JobResult, volume: Path) -> None:
+    """Write a lost or damaged steps.csv again, and keep it only if the logs still give all of it."""
+    folder = volume / request.folder
+    training = TrainState.load(folder / TRAINING_FILE) or TrainState()
+    if training.attempts and not training.reused:
+        measure(FinishedJob(request, volume, training), result, lambda _: None)
+    elif request.reuse:
+        _copy_steps(volume / request.reuse, folder)
+    if steps_bytes(folder) != result.steps_bytes:
+        (folder / STEPS_FILE).unlink(missing_ok=True)
+
+
+def steps_bytes(folder: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return (folder / STEPS_FILE).stat().st_size
+    return None
 
 
 def blank_result(request: JobRequest, status: Status, failure: Failure | None) -> JobResult:
@@ -86,37 +107,56 @@ def blank_result(request: JobRequest, status: Status, failure: Failure | None) -
         once=job.once,
         run=request.run,
         named_metrics=list(dict.fromkeys([*job.metrics.patterns, *job.expect])),
+        accept=list(job.accept),
     )
 
 
-def _conclude(request: JobRequest, volume: Path, training: TrainState, log: Log) -> JobResult:
-    folder = volume / request.folder
-    shared = volume / request.reuse if request.reuse and training.status == "succeeded" else None
-    result = _trained(request, training)
-    lost_ends: Sequence[str] = ()
+def _conclude(
+    request: JobRequest, volume: Path, training: TrainState, stored: JobResult | None, log: Log
+) -> JobResult:
+    """Return the job's verdict. Its logs are read once, so that losing them later changes nothing."""
+    folder, rules = volume / request.folder, run_rules(volume, request.run)
+    shared = fresh(volume / request.reuse) if request.reuse and training.status == "succeeded" else None
     if shared:
         finish_publishing(folder, shared)
     adopt = shared is not None and shared.is_dir() and (training.reused or (folder / "output").is_symlink())
-    if shared and adopt:
-        result = _adopted(result, shared, training)
+    result, earlier = _trained(request, training), training.result
+    changed = rules.changed_since(earlier)
+    is_unread = "expect" in changed and earlier and request.job.expect.keys() - earlier.metrics.keys()
+    if earlier and "metrics" not in changed and not is_unread:
+        asked = {"accept": result.accept, "named_metrics": result.named_metrics}
+        ended_well = {"status": "succeeded", "cause": None, "failure": None} if was_measured(earlier) else {}
+        result = earlier.model_copy(update=asked | ended_well)
+    elif shared and adopt and (training.reused or not earlier):
+        result = _adopted(result, request, shared, training)
+        _copy_steps(shared, folder)
     elif training.attempts:
-        job = FinishedJob(request, volume, training)
-        measurement = measure(job, result, log)
-        result, lost_ends = add_contributions(measurement.result, job, CONTRIBUTORS), measurement.lost_ends
-        if leftovers := training.attempts[-1].leftovers:
-            note = leftovers_note(leftovers, str(request.reuse))
-            result = result.model_copy(update={"notes": [note, *result.notes]})
-    if result.status != "succeeded":
-        return result
-
-    result = _judged(result, request, volume, lost_ends, log)
+        result = _measured(result, FinishedJob(request, volume, training), log)
+    result = result.model_copy(update={"amended": rules.amended})
+    if result.status == "succeeded":
+        if not earlier and not shared:  # a `once` output has a list of its own
+            record_sizes(folder)
+        result = _with_rules(result, request, volume, earlier or stored, rules, log)
+    others = {Path(each).name: JobResult.load_intact(volume / each / RESULT_FILE) for each in request.after}
+    result = decide(result, {name: other for name, other in others.items() if other})
     if result.status == "succeeded" and shared and not adopt:
         publish(mask_record(result, secret_values(request.job.secrets)), folder, shared)
-    if result.status == "succeeded" and request.job.upload:
-        failure = upload(request, (shared or folder) / "output", volume, log)
-        uploaded = list(request.job.upload.values())
-        result = _failed(result, failure) if failure else result.model_copy(update={"uploaded": uploaded})
     return result
+
+
+def _measured(result: JobResult, job: FinishedJob, log: Log) -> JobResult:
+    measurement = measure(job, result, log)
+    result = add_contributions(measurement.result, job, CONTRIBUTORS)
+    if leftovers := job.training.attempts[-1].leftovers:
+        note = leftovers_note(leftovers, str(job.request.reuse))
+        result = result.model_copy(update={"notes": [note, *result.notes]})
+    size = steps_bytes(job.volume / job.request.folder)
+    return result.model_copy(update={"lost_ends": measurement.lost_ends, "steps_bytes": size})
+
+
+def _copy_steps(source: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.copyfile(source / STEPS_FILE, target / STEPS_FILE)
 
 
 def _trained(request: JobRequest, training: TrainState) -> JobResult:
@@ -133,37 +173,45 @@ def _trained(request: JobRequest, training: TrainState) -> JobResult:
         return result
     last = training.attempts[-1]
     facts = {"image_digest": last.image_digest, "hosts": last.hosts, "duration_s": _duration_s(last)}
-    return result.model_copy(update={"attempts": len(training.attempts), **facts})
+    return result.model_copy(
+        update={"attempts": len(training.attempts), "cut_short": last.cut_short, **facts}
+    )
 
 
-def _adopted(result: JobResult, shared: Path, training: TrainState) -> JobResult:
-    """Return the result with the metrics of the run that made the `once` output."""
-    made = JobResult.load_intact(shared / RESULT_FILE)
-    measurement = {name: getattr(made, name) for name in _MEASUREMENT} if made else {}
-    return result.model_copy(update={**measurement, "reused": training.reused})
+def _adopted(result: JobResult, request: JobRequest, shared: Path, training: TrainState) -> JobResult:
+    """Return the result with all that was measured by the run that made the `once` output."""
+    own = blank_result(request, result.status, None).model_fields_set - {"run"} | {"attempts", "version"}
+    made = {
+        name: value for name, value in JobResult.load_intact(shared / RESULT_FILE) or () if name not in own
+    }
+    return result.model_copy(update={**made, "reused": training.reused})
 
 
-def _judged(
-    result: JobResult, request: JobRequest, volume: Path, lost_ends: Sequence[str], log: Log
+def _with_rules(
+    result: JobResult, request: JobRequest, volume: Path, earlier: JobResult | None, rules: RunRules, log: Log
 ) -> JobResult:
-    medians: dict[str, float] = {}
-    if any(bounds.max_drop is not None for bounds in request.job.expect.values()):
-        again = (volume / request.folder / RESULT_FILE).exists()
-        medians = baseline(request, volume, log, again=again).get(series_id(request.job.name, result), {})
-    checks = judge_expectations(request.job.expect, result.metrics, medians, lost_ends)
+    """Return the result with what `decide` needs: its checks, its parity so far, and the uploads to make."""
+    job, medians = request.job, Medians()
+    if any(bounds.max_drop is not None for bounds in job.expect.values()):
+        from trainlane.steps.collect.max_drop import medians_of  # it is slow to import
+
+        medians = medians_of(result, request, volume, earlier.checks if earlier else (), log)
+    counted = {"findings": len(result.findings)} if "findings" in job.expect else {}
+    checks = judge_expectations(job.expect, counted | result.metrics, medians, result.lost_ends)
     for check in checks:
-        if check.rule == "max_drop" and check.limit is None:
+        if check.rule == "max_drop" and check.limit is None and check.passed:
             log(check.message)
-    result = result.model_copy(update={"checks": checks})
-    failure = unmet(checks, result.metrics, lost_ends)
-    return _failed(result, failure) if failure else result
-
-
-def _failed(result: JobResult, failure: Failure) -> JobResult:
-    return result.model_copy(update={"status": "failed", "cause": failure.cause, "failure": failure})
+    parity: Parity | None = rules.pending_parity(job)
+    if earlier and earlier.parity and not rules.changed_since(earlier) & {"parity", "metrics"}:
+        parity = earlier.parity
+    uploaded = earlier.uploaded if earlier else []
+    waiting = [url for url in job.upload.values() if url not in uploaded]
+    found = {"metrics": counted | result.metrics, "checks": checks, "parity": parity}
+    return result.model_copy(update={**found, "uploaded": uploaded, "waiting_uploads": waiting})
 
 
 def _duration_s(attempt: Attempt) -> float | None:
     if not attempt.started_at or not attempt.finished_at:
         return None
-    return round(clock.seconds_between(attempt.started_at, attempt.finished_at), 3)
+    seconds = clock.seconds_between(attempt.started_at, attempt.finished_at)
+    return round(seconds, 3) if seconds >= 0 else None  # a clock was set back

@@ -1,10 +1,10 @@
 """A job's `time`, `timeline` and `goodput`, from its attempts' records and the probe's arrival times."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from trainlane.analysis.metrics.api import ReadArrivals
 from trainlane.analysis.metrics.goodput import AttemptTimes, account_for_time
-from trainlane.analysis.metrics.parser import LogParser
-from trainlane.analysis.metrics.progress import Progress, read_progress
+from trainlane.analysis.metrics.progress import Progress
 from trainlane.analysis.probe.files import read_arrivals
 from trainlane.core import clock
 from trainlane.core.records.attempt_dir import AttemptDir
@@ -17,11 +17,10 @@ class JobTiming:
         self._progress: list[list[Progress]] = []
         self._started: dict[int, float] = {}
 
-    def read_progress(self, new_parser: Callable[[], LogParser]) -> Sequence[Sequence[Progress]]:
+    def read_progress(self, read: ReadArrivals) -> Sequence[Sequence[Progress]]:
         """Return when each attempt's steps arrived."""
         self._progress = [
-            self._read(index, AttemptDir(path), new_parser)
-            for index, path in enumerate(self._job.attempt_folders)
+            self._read(index, AttemptDir(path), read) for index, path in enumerate(self._job.attempt_folders)
         ]
         return self._progress
 
@@ -41,7 +40,8 @@ class JobTiming:
             ended = max(clock.epoch(attempt.finished_at) if attempt.finished_at else last_sign, submitted)
             started = min(max(started or ended, submitted), ended)
             follows = index > 0 and attempt.owner == attempts[index - 1].owner
-            times.append(AttemptTimes(attempt.number, submitted, started, ended, progress, follows))
+            is_clean = attempt is attempts[-1] and self._job.training.status == "succeeded"
+            times.append(AttemptTimes(attempt.number, submitted, started, ended, progress, follows, is_clean))
         if (account := account_for_time(times, warmup_share)) is None:
             return Contribution()
         fields = {
@@ -51,12 +51,12 @@ class JobTiming:
         }
         return Contribution(metrics={"goodput": account.goodput}, fields=fields)
 
-    def _read(self, index: int, attempt: AttemptDir, new_parser: Callable[[], LogParser]) -> list[Progress]:
+    def _read(self, index: int, attempt: AttemptDir, read: ReadArrivals) -> list[Progress]:
         """Return the progress of the first node that prints steps. Megatron's is the last node."""
         logs = list(attempt.node_logs().values())
         for path in dict.fromkeys([*logs[:1], *logs[-1:], *logs]):
             if arrivals := read_arrivals(attempt.path, path.stem):
                 self._started.setdefault(index, arrivals.started)
-                if progress := read_progress(path, arrivals.offsets, arrivals.times, new_parser()):
+                if progress := read(index, path, arrivals.offsets, arrivals.times):
                     return progress
         return []

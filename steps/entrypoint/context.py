@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trainlane.configs.errors import InputError, TrainlaneError, WorkError
 from trainlane.configs.plan import Bundle
+from trainlane.configs.text import printable
 from trainlane.core.atomic import to_json
 from trainlane.core.records import bundle_codec
 from trainlane.core.records.contracts import Owner
@@ -20,8 +21,13 @@ _TERMINATION_LOG = Path("/dev/termination-log")
 _MAX_MESSAGE = 1000
 
 
+def steps_command(*arguments: str) -> list[str]:
+    """Return the command line that runs `trainlane ARGUMENTS` in the steps' image."""
+    return ["trainlane", *arguments]
+
+
 def variable(name: str) -> str:
-    """Return the environment variable that carries a parameter. None is part of a command line."""
+    """Return the environment variable that carries a parameter. No parameter is on a command line."""
     return _PREFIX + name.upper().replace("-", "_")
 
 
@@ -64,7 +70,7 @@ def termination_message() -> Iterator[None]:
     except TrainlaneError as error:
         if _TERMINATION_LOG.is_file():
             with suppress(OSError):
-                _TERMINATION_LOG.write_text(str(error)[:_MAX_MESSAGE], encoding="utf-8")
+                _TERMINATION_LOG.write_text(printable(str(error))[:_MAX_MESSAGE], encoding="utf-8")
         raise
 
 

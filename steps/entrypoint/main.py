@@ -13,25 +13,25 @@ from typing import Any
 
 from trainlane.configs.errors import TrainlaneError, WorkError
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
+from trainlane.configs.problems import ProblemsError
 from trainlane.configs.resolve.resolver import resolve
+from trainlane.configs.resolve.tokens import token_problems
 from trainlane.configs.schema.inputs import Section
 from trainlane.core import clock
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import JobRequest
-from trainlane.core.records.repeats import NOT_NEEDED, spare_mark
-from trainlane.steps.entrypoint import standalone
+from trainlane.core.records.progress import JobProgress
+from trainlane.core.records.repeats import NOT_NEEDED
+from trainlane.steps.entrypoint import file_server, standalone
 from trainlane.steps.entrypoint.context import OUTPUTS, StepContext, parameter, stop_signal
 
 log = partial(print, file=sys.stderr, flush=True)
 
 
-def check_cluster(pod: StepContext) -> None:
-    """Fail if the cluster could never start the run.
-
-    It mounts no volume, so it can report a missing claim.
-    """
+def prepare(pod: StepContext) -> None:
+    """Fail if the cluster could never start the run. It mounts no volume, to report a missing claim."""
     from trainlane.core.kube.client import Kube
-    from trainlane.steps.prepare.check_cluster import cluster_problems
+    from trainlane.steps.prepare.step import cluster_problems
 
     loaded = _load(pod)
     for warning in loaded.plan.warnings:
@@ -42,12 +42,15 @@ def check_cluster(pod: StepContext) -> None:
 
 
 def pin_inputs(pod: StepContext) -> None:
-    from trainlane.steps.prepare.create_run import create_run
-    from trainlane.steps.prepare.shared_pins import REVISIONS_OUTPUT
+    from trainlane.steps.pin_inputs.shared_pins import REVISIONS_OUTPUT
+    from trainlane.steps.pin_inputs.step import create_run
+    from trainlane.steps.staging.disk import mount_warning
     from trainlane.steps.staging.step import pod_ids
     from trainlane.steps.train.turns import Turns, turn_order
 
     loaded = _load(pod)
+    if warning := mount_warning(pod.volume):
+        log(f"warning: {warning}")
     started_at = clock.timestamp()
     try:
         work = create_run(pod.run, loaded.bundle, loaded.plan, pod.volume, pod.owner, log)
@@ -76,7 +79,7 @@ def stage(section: Section, pod: StepContext) -> None:
         pin = step.stage_in_pod(pod.run, name, pod.volume, log).pin
     else:
         spec = standalone.staging_input(parameter, pod.volume)
-        site = staging.StagingContext(volume=pod.volume, buckets=pod.bundle().cluster.buckets, log=log)
+        site = staging.StagingContext(pod.volume, pod.bundle().cluster.buckets, log, shared=True)
         with staging.progress_bar(section) as progress:
             pin = staging.stage(spec, section, site, progress=progress).pin
     pod.answer({"path": str(pod.volume.absolute() / pin.path), "revision": pin.revision})
@@ -87,15 +90,13 @@ def train(pod: StepContext) -> None:
     from trainlane.core.kube.client import Kube
     from trainlane.steps.train import step
     from trainlane.steps.train.backends.choose import choose_backend
-    from trainlane.steps.train.repeats import OptionalRepeats
-    from trainlane.steps.train.turns import Turns
+    from trainlane.steps.train.repeats import should_run
+    from trainlane.steps.train.turns import Turns, Waiter
 
-    if parameter("point"):
-        request = _planned_request(pod)
-    else:
-        request = standalone.job_request(parameter, pod.bundle(), pod.volume, pod.run)
-        request.save(pod.volume / request.folder / contracts.REQUEST_FILE)
+    request = _train_request(pod)
     folder = pod.volume / request.folder
+    if not parameter("point"):
+        request.save(folder / contracts.REQUEST_FILE)
     pod.answer({"folder": str(folder), "output": f"{folder}/output", "checkpoints": f"{folder}/checkpoints"})
     backend = choose_backend(request.cluster, pod.owner)
     show, stopping = partial(print, flush=True), stop_signal()
@@ -103,13 +104,13 @@ def train(pod: StepContext) -> None:
     def ended_points() -> set[str]:
         return workflow.ended_points(Kube(), request.cluster.namespace, pod.owner)
 
-    turns, repeats = Turns(pod.volume, pod.run, pod.owner), OptionalRepeats.of(pod.volume, pod.run)
-    turns.await_results(request, repeats.earlier(request.point), ended_points, show, stopping)
-    if not repeats.decide(request.point):
+    turns, waiter = Turns(pod.volume, pod.run, pod.owner), Waiter(ended_points, show, stopping)
+    turns.await_earlier_repeats(request, waiter)
+    if not should_run(request, pod.volume):
         turns.record_collected(request)
-        show(NOT_NEEDED)
+        show(f"trainlane: {NOT_NEEDED.message}\n{JobProgress(needed=False).to_line()}")
         return
-    with turns.take(request, ended_points, show, stopping):
+    with turns.take(request, waiter):
         training = step.train(request, pod.volume, pod.owner, backend, show, stopping)
     if training.status != "succeeded":
         raise WorkError(training.failure.message if training.failure else "the job did not finish")
@@ -119,32 +120,24 @@ def stacks(pod: StepContext) -> None:
     """Print the job's stacks as JSON. `trainlane stacks` runs this in the train step's own container."""
     from trainlane.steps.train.job_stacks import job_stacks
 
-    request = (
-        _planned_request(pod)
-        if parameter("point")
-        else standalone.job_request(parameter, pod.bundle(), pod.volume, pod.run)
-    )
-    print(job_stacks(request, pod.volume).model_dump_json())
+    print(job_stacks(_train_request(pod), pod.volume).model_dump_json())
 
 
 def collect(pod: StepContext) -> None:
+    from trainlane.analysis.runs.verdict import lets_later_jobs_run
     from trainlane.steps.collect import step
     from trainlane.steps.train.turns import Turns
 
     request = (
         _planned_request(pod) if parameter("point") else standalone.job_to_collect(parameter, pod.volume)
     )
-    if spare_mark(pod.volume, request.run, request.point).exists():
-        log(NOT_NEEDED)
-        pod.answer({"status": "skipped", "metrics": {}})
-        return
     try:
         result = step.collect(request, pod.volume, log)
     finally:
         Turns(pod.volume, pod.run, pod.owner).record_collected(request)
     pod.answer({"status": result.status, "metrics": result.metrics})
     log(", ".join(f"{name} {value}" for name, value in result.metrics.items()) or "the logs hold no metrics")
-    if result.status != "succeeded":
+    if not lets_later_jobs_run(result) and result.cause != NOT_NEEDED.cause:
         raise WorkError(result.failure.message if result.failure else f"the job {result.status}")
 
 
@@ -178,6 +171,12 @@ def clean_up(pod: StepContext) -> None:
     pod.answer({"unreported": "run" in given and "summary" not in given})
 
 
+def _train_request(pod: StepContext) -> JobRequest:
+    if parameter("point"):
+        return _planned_request(pod)
+    return standalone.job_request(parameter, pod.bundle(), pod.volume, pod.run)
+
+
 def _planned_request(pod: StepContext) -> JobRequest:
     folder = contracts.job_folder(pod.run, parameter("point"), parameter("job"))
     return JobRequest.require(pod.volume / folder / contracts.REQUEST_FILE)
@@ -185,6 +184,8 @@ def _planned_request(pod: StepContext) -> JobRequest:
 
 def _load(pod: StepContext) -> LoadedPipeline:
     bundle = bundle_codec.with_form_values(pod.bundle(), _workflow(pod))
+    if not bundle.resumes and (tokens := token_problems(bundle)):
+        raise ProblemsError(tokens)
     loaded = LoadedPipeline(bundle, resolve(bundle))
     loaded.require_complete()
     return loaded
@@ -201,7 +202,7 @@ def _workflow(pod: StepContext) -> dict[str, Any]:
 
 
 ENTRIES: dict[str, Callable[[StepContext], None]] = {
-    "prepare": check_cluster,
+    "prepare": prepare,
     "pin-inputs": pin_inputs,
     "download-model": partial(stage, "models"),
     "sync-dataset": partial(stage, "datasets"),
@@ -211,4 +212,7 @@ ENTRIES: dict[str, Callable[[StepContext], None]] = {
     "collect": collect,
     "report": report,
     "clean-up": clean_up,
+    "serve-files": file_server.serve_files,
+    "list-files": file_server.list_files,
+    "read-files": file_server.read_files,
 }

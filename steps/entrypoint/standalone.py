@@ -12,10 +12,11 @@ from trainlane.configs.parsing.yaml_file import parse_value
 from trainlane.configs.plan import Bundle, PlannedInput
 from trainlane.configs.problems import ProblemsError
 from trainlane.configs.resolve.resolver import resolve
+from trainlane.configs.resolve.tokens import token_problems
 from trainlane.configs.schema.inputs import Input, Section, is_local, is_run_output
 from trainlane.core.records.contracts import REQUEST_FILE, JobRequest, PinnedInput, digest
-from trainlane.steps.prepare.job_requests import point_requests
-from trainlane.steps.prepare.run_outputs import find_run_output
+from trainlane.steps.pin_inputs.job_requests import point_requests
+from trainlane.steps.pin_inputs.run_outputs import find_run_output
 
 Parameters = Callable[[str], str]
 JOB = "train"
@@ -60,6 +61,8 @@ def job_request(given: Parameters, site: Bundle, volume: Path, run: str) -> JobR
         if given(name):
             pipeline[section] = {variable: f"volume://{on_volume(given(name), volume)}"}
     bundle = site.model_copy(update={"pipeline": pipeline})
+    if tokens := token_problems(bundle):
+        raise ProblemsError(tokens)
     plan = resolve(bundle)
     if missing := [f"{key.removeprefix(f'jobs.{JOB}.')} ({what})" for key, what in plan.placeholders.items()]:
         raise InputError(f"this call needs a value for {', '.join(missing)}")

@@ -1,1 +1,1 @@
-"""The prepare step: check a run, pin its inputs, and write a request for every later step."""
+"""The prepare step: check a run against its cluster. It mounts no volume."""

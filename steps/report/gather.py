@@ -7,9 +7,10 @@ from pathlib import Path
 from trainlane.configs.errors import TrainlaneError
 from trainlane.core.records import contracts
 from trainlane.core.records.contracts import JobRequest, PlannedPoint, RunRecord, StageResult
+from trainlane.core.records.repeats import NOT_NEEDED
 from trainlane.core.records.results import Failure, JobResult, PointResult, Status, TrainState
-from trainlane.steps.collect.step import INTERRUPTED, blank_result, collect
-from trainlane.steps.train.repeats import OptionalRepeats
+from trainlane.steps.collect.step import INTERRUPTED, blank_result, collect, restore_steps, steps_bytes
+from trainlane.steps.train.repeats import should_run
 
 
 def staging_errors(record: RunRecord, volume: Path) -> dict[str, str]:
@@ -25,10 +26,12 @@ def staging_errors(record: RunRecord, volume: Path) -> dict[str, str]:
 def gather_points(
     record: RunRecord, volume: Path, unstaged: dict[str, str], log: Callable[[str], None]
 ) -> list[PointResult]:
+    """Return the result of each planned point, except the repeats that were not needed."""
+
     @cache  # points share the folder of a `once` job
     def result_in(folder: str) -> JobResult | str:
         try:
-            return _job_result(volume, folder, unstaged, log)
+            return _with_steps(_job_result(record, volume, folder, unstaged, log), volume, folder)
         except (TrainlaneError, OSError) as error:
             return str(error)
 
@@ -39,16 +42,23 @@ def gather_points(
         jobs = {name: _lost(point, job) if isinstance(job, str) else job for name, job in found.items()}
         if not jobs and unstaged:
             return _point_result(point, "failed", next(iter(unstaged.values())), {})
-        if all(job.status == "succeeded" for job in jobs.values()):
-            return _point_result(point, "succeeded", None, jobs)
-        return _point_result(point, "failed", _why_nothing_failed(jobs), jobs)
+        found_point = _point_result(point, "succeeded", None, {}).with_jobs(jobs)
+        why = _why_nothing_failed(jobs) if found_point.status == "failed" else None
+        return found_point.model_copy(update={"reason": why})
 
-    repeats = OptionalRepeats.of(volume, record.run)
-    return [gather(point) for point in record.points if repeats.is_needed(point.id)]
+    return [point for point in map(gather, record.points) if _was_needed(point)]
 
 
-def _job_result(volume: Path, folder: str, unstaged: dict[str, str], log: Callable[[str], None]) -> JobResult:
+def _was_needed(point: PointResult) -> bool:
+    return {job.cause for job in point.jobs.values() if not job.once} != {NOT_NEEDED.cause}
+
+
+def _job_result(
+    record: RunRecord, volume: Path, folder: str, unstaged: dict[str, str], log: Callable[[str], None]
+) -> JobResult:
     result = JobResult.load_intact(volume / folder / contracts.RESULT_FILE)
+    if result and result.amended != record.bundle.amended:
+        result = None
     if result and result.status == "succeeded":
         return result
     training = TrainState.load(volume / folder / contracts.TRAINING_FILE) or TrainState()
@@ -56,12 +66,18 @@ def _job_result(volume: Path, folder: str, unstaged: dict[str, str], log: Callab
     if result and not _is_outdated(result, training):
         return result
     request = JobRequest.require(volume / folder / contracts.REQUEST_FILE)
-    if started:
+    if started or not should_run(request, volume):
         return collect(request, volume, log)
     errors = (unstaged[used.path] for used in request.inputs.values() if used.path in unstaged)
     return blank_result(
         request, "skipped", Failure(message=next(errors, "the run ended before this job started"))
     )
+
+
+def _with_steps(result: JobResult, volume: Path, folder: str) -> JobResult:
+    if result.steps_bytes not in (None, steps_bytes(volume / folder)):
+        restore_steps(JobRequest.require(volume / folder / contracts.REQUEST_FILE), result, volume)
+    return result
 
 
 def _is_outdated(result: JobResult, training: TrainState) -> bool:

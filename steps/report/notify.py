@@ -12,7 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trainlane.analysis.report.headlines import failure_groups, finding_groups, flagged_trends, status_line
+from trainlane.analysis.report.headlines import (
+    failure_groups,
+    finding_groups,
+    flagged_trends,
+    status_line,
+    warnings,
+)
 from trainlane.analysis.runs.formatting import clip, one_line
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.plan import Bundle
@@ -21,6 +27,7 @@ from trainlane.configs.schema.pipeline import Notify, Occasion, Pipeline
 from trainlane.core import clock
 from trainlane.core.atomic import write_atomic
 from trainlane.core.http.settings import api_client
+from trainlane.core.nfs import fresh
 from trainlane.core.records.contracts import FORMAT_VERSION, REPORT_FILE, digest, notify_prefix
 from trainlane.core.records.results import RunResult
 from trainlane.steps.report.argo_outputs import bounded_summary
@@ -56,7 +63,7 @@ def notify(
         return
     for name in wanted.to:
         receipt = folder / "notified" / f"{name}-{_outcome(result)}"
-        if receipt.exists():
+        if fresh(receipt).exists():
             continue
         try:
             _post(result, name, channels.get(name))
@@ -104,13 +111,17 @@ def occasions(result: RunResult) -> list[Occasion]:
     ended: list[Occasion] = [] if result.status == "skipped" else [result.status]
     if any(trend.alert for trend in result.trends):
         ended.append("regressed")
-    if finding_groups(result):
+    if finding_groups(result) or result.warnings:
         ended.append("warned")
     return ended
 
 
 def message(result: RunResult) -> str:
-    items = [*result.errors, *(sentence for trend, sentence in flagged_trends(result) if trend.alert)]
+    items = [
+        *result.errors,
+        *warnings(result),
+        *(sentence for trend, sentence in flagged_trends(result) if trend.alert),
+    ]
     for problem in failure_groups(result):
         name, *others = problem.messages
         more = f" and {len(others)} more" if others else ""

@@ -6,7 +6,7 @@ from pathlib import Path
 from trainlane.analysis.board.board import make_board
 from trainlane.analysis.board.render import render
 from trainlane.analysis.board.stored import BOARD_FILE, read_summaries
-from trainlane.analysis.load_results import StoredRun
+from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.analysis.trackers.mlflow import export_to_mlflow
 from trainlane.configs.errors import TrainlaneError
 from trainlane.configs.schema.cluster import Cluster

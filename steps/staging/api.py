@@ -10,7 +10,7 @@ from trainlane.core.records.pin import Pin
 from trainlane.core.storage.local_files import local_files
 from trainlane.steps.staging.context import Progress, Staged, StagingContext
 from trainlane.steps.staging.progress import progress_bar
-from trainlane.steps.staging.targets.damage import damaged_files, describe_damage
+from trainlane.steps.staging.targets.damage import damaged_files, describe_damage, prepare_for_reuse
 from trainlane.steps.staging.targets.inventory import StagedEntry, inventory, remove
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ __all__ = [
     "inventory",
     "local_files",
     "pin",
+    "prepare_for_reuse",
     "progress_bar",
     "remove",
     "stage",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,10 @@ class StagingContext:
     volume: Path
     buckets: Mapping[str, Bucket] = field(default_factory=dict)
     log: Callable[[str], None] = lambda message: None
+    shared: bool = False
+    """Whether pods of other uids use the volume. If not, files follow the umask and their sources' modes."""
+    git_hosts: Sequence[str] = ()
+    """Those of all the pipeline's inputs. With several, it is not known which one GIT_TOKEN is for."""
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,17 @@
 import errno
 import os
 import shutil
+import stat
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
 from trainlane.configs.errors import WorkError
+from trainlane.core.nfs import fresh
 
 LOCAL_FILE_SYSTEMS = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"})
+MOUNTED_BUCKETS = ("ossfs", "s3fs", "obsfs", "cosfs", "gcsfuse", "goofys", "geesefs", "rclone", "blobfuse")
+MOUNTS = Path("/proc/self/mounts")
 SHARED_FOLDER_MODE = (
     0o777  # any uid may take over a download, or prune it; NAS has no setgid bit to do better
 )
@@ -30,8 +34,15 @@ def make_folder(path: Path, shared: bool) -> None:
 
 
 def make_folders(path: Path, shared: bool) -> None:
-    for folder in reversed([place for place in (path, *path.parents) if not place.is_dir()]):
+    for folder in reversed([place for place in (fresh(path), *path.parents) if not place.is_dir()]):
         make_folder(folder, shared)
+
+
+def withhold(path: Path, rights: int) -> None:
+    """Take these rights from a file, if it has any of them."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if mode & rights:
+        path.chmod(mode & ~rights)
 
 
 def moved(old: Path, new: Path) -> bool:
@@ -41,7 +52,7 @@ def moved(old: Path, new: Path) -> bool:
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY, errno.ESTALE):
             raise
-        return new.exists() and not old.exists()
+        return fresh(new).exists() and not fresh(old).exists()
     return True
 
 
@@ -64,15 +75,30 @@ def link_or_copy(old: Path, new: Path) -> None:
 
 def reports_errors_late(folder: Path) -> bool:
     """Return whether a full disk may show only at fsync, as on a network file system."""
+    return file_system_of(folder) not in LOCAL_FILE_SYSTEMS
+
+
+def mount_warning(volume: Path) -> str | None:
+    """Return why this mount cannot serve as the volume, if it is a bucket."""
+    if (kind := file_system_of(volume)).removeprefix("fuse.").startswith(MOUNTED_BUCKETS):
+        return (
+            f"the volume is a mounted bucket ({kind}), which has no appends and no atomic renames, so logs "
+            "and downloads can be lost; use a NAS or another shared file system"
+        )
+    return None
+
+
+def file_system_of(folder: Path) -> str:
+    """Return the type of the mount that holds the folder; empty if that is unknown."""
     try:
-        mounts = [line.split() for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines()]
+        mounts = [line.split() for line in MOUNTS.read_text(errors="replace").splitlines()]
     except OSError:
-        return True
+        return ""
     real = folder.resolve()
     above = [
         (place, kind) for _, place, kind, *_ in mounts if real.is_relative_to(place.replace("\\040", " "))
     ]
-    return not above or max(reversed(above), key=lambda mount: len(mount[0]))[1] not in LOCAL_FILE_SYSTEMS
+    return max(reversed(above), key=lambda mount: len(mount[0]), default=("", ""))[1]
 
 
 def check_space(folder: Path, size: int, files: int) -> None:

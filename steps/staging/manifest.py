@@ -1,20 +1,24 @@
 """The record of a staged folder: its pin, and for each file the check that it passed.
 
 It is one JSON document, laid out with the head on the first line and then a file per line. So the head
-can be read alone, and a million files without entry the text.
+can be read alone, and a million files without holding the text.
 """
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from trainlane.configs.errors import WorkError
 from trainlane.core.atomic import replacing
+from trainlane.core.nfs import fresh
 from trainlane.core.records.pin import Pin
 
 FORMAT_VERSION = 1
+SHARD_MANIFEST = "files.json"
 _OPENING = ', "files": [\n'
+_CLOSING = b"\n]}\n"
 
 
 class ManifestEntry(NamedTuple):
@@ -25,14 +29,15 @@ class ManifestEntry(NamedTuple):
     """A key of `HASHERS`; or `link`; or `archive:` and the check that its archive passed."""
     digest: str
     stamp: str = ""
-    """In a user's folder: the file's times when we last knew its content."""
+    """The file's times, inode and count of links when we last knew its content."""
     adopted: bool = False
     """In a user's folder: it was there already, so it is not ours to remove."""
 
     def to_line(self) -> str:
         fields = self._asdict()
-        if not self.stamp and not self.adopted:
-            del fields["stamp"], fields["adopted"]
+        for optional in ("stamp", "adopted"):
+            if not fields[optional]:
+                del fields[optional]
         return json.dumps(fields)
 
 
@@ -51,7 +56,7 @@ def write_manifest(path: Path, head: Head, records: Iterable[ManifestEntry], mod
         file.write((json.dumps(opening).removesuffix("}") + _OPENING).encode())
         for number, record in enumerate(records):
             file.write((",\n" * bool(number) + record.to_line()).encode())
-        file.write(b"\n]}\n")
+        file.write(_CLOSING)
 
 
 def read_head(path: Path) -> Head | None:
@@ -64,6 +69,13 @@ def read_head(path: Path) -> Head | None:
         return Head(Pin.model_validate(head["pin"]), head["request"])
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
+
+
+def is_whole(path: Path) -> bool:
+    """Return whether a manifest that has its head also has its end."""
+    with path.open("rb") as file:
+        file.seek(-len(_CLOSING), os.SEEK_END)
+        return file.read() == _CLOSING
 
 
 def read_records(path: Path) -> Iterator[ManifestEntry]:
@@ -86,7 +98,7 @@ def read_records(path: Path) -> Iterator[ManifestEntry]:
 def manifests_in(folder: Path) -> list[Path]:
     """Return the manifests of one source's complete versions, the most recently used first."""
     found = []
-    for path in folder.glob("[!.]*.json"):
+    for path in fresh(folder).glob("[!.]*.json"):
         try:
             if path.with_suffix("").is_dir():
                 found.append((path.stat().st_mtime, path))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from trainlane.configs.errors import InputError, TrainlaneError, WorkError
+from trainlane.core.checksums import DIGEST_DIGITS, digest_of
 from trainlane.core.http.retries import SourceChanged
 from trainlane.core.records.pin import Pin
 from trainlane.core.storage.paths import check_paths, some_of
-from trainlane.steps.staging.checksums import DIGEST_DIGITS, digest_of
 from trainlane.steps.staging.disk import describe_os_error
 from trainlane.steps.staging.manifest import Head
 from trainlane.steps.staging.sources.base import Source, SourceFile, slug

@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainlane.core.terminal import unguarded
 from trainlane.steps.staging.context import Progress
 from trainlane.steps.staging.disk import size_text
 
@@ -81,7 +82,7 @@ def _bar(label: str) -> Progress:
             progress.DownloadColumn(binary_units=True),
             progress.TransferSpeedColumn(),
             progress.TimeRemainingColumn(),
-            console=Console(stderr=True),
+            console=Console(file=unguarded(sys.stderr)),
             redirect_stdout=False,
         )
         _DISPLAY.bars.start()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainlane.configs.errors import TrainlaneError
 from trainlane.core.http.retries import SourceChanged
+from trainlane.core.nfs import fresh
 from trainlane.core.records import contracts
 from trainlane.core.records.contracts import StageRequest, StageResult
 from trainlane.steps.staging import api as staging
@@ -13,11 +14,13 @@ from trainlane.steps.staging import api as staging
 SHARD_MARK = ".shard-"
 
 
-def stage(request: StageRequest, volume: Path, log: Callable[[str], None]) -> staging.Staged:
+def stage(
+    request: StageRequest, volume: Path, log: Callable[[str], None], shared: bool = False
+) -> staging.Staged:
     """Stage a whole input. A failure is also left on the volume, for its jobs and for the report."""
     with _recording_failure(request, volume), staging.progress_bar(request.source) as progress:
         staged = staging.stage(
-            request.spec, request.section, _site(request, volume, log), request.pin, progress
+            request.spec, request.section, _site(request, volume, log, shared), request.pin, progress
         )
     return _record(request, volume, staged)
 
@@ -27,7 +30,7 @@ def pod_ids(run: str, ids: list[str], volume: Path) -> list[str]:
     found = []
     for name in ids:
         request = StageRequest.require(volume / contracts.stage_request_file(run, name))
-        count = 1 if (volume / request.pin.path).exists() else _shard_count(request)  # one pod repairs
+        count = 1 if fresh(volume / request.pin.path).exists() else _shard_count(request)  # one pod repairs
         found += [f"{name}{SHARD_MARK}{number + 1}" for number in range(count)] if count > 1 else [name]
     return found
 
@@ -37,9 +40,9 @@ def stage_in_pod(run: str, pod_id: str, volume: Path, log: Callable[[str], None]
     name, _, number = pod_id.partition(SHARD_MARK)
     request = StageRequest.require(volume / contracts.stage_request_file(run, name))
     if not number:
-        stage(request, volume, log)
+        stage(request, volume, log, shared=True)
         return request
-    site, shard = _site(request, volume, log), (int(number), _shard_count(request))
+    site, shard = _site(request, volume, log, shared=True), (int(number), _shard_count(request))
     with _recording_failure(request, volume), staging.progress_bar(request.source) as progress:
         staged = staging.stage_shard(request.spec, request.section, site, request.pin, shard, progress)
     if staged:
@@ -51,8 +54,10 @@ def _shard_count(request: StageRequest) -> int:
     return min(request.spec.shards, request.pin.files or 1)
 
 
-def _site(request: StageRequest, volume: Path, log: Callable[[str], None]) -> staging.StagingContext:
-    return staging.StagingContext(volume=volume, buckets=request.buckets, log=log)
+def _site(
+    request: StageRequest, volume: Path, log: Callable[[str], None], shared: bool
+) -> staging.StagingContext:
+    return staging.StagingContext(volume, request.buckets, log, shared, request.git_hosts)
 
 
 def _record(request: StageRequest, volume: Path, staged: staging.Staged) -> staging.Staged:
@@ -68,7 +73,7 @@ def _recording_failure(request: StageRequest, volume: Path) -> Iterator[None]:
         folder = volume / request.pin.path
         StageResult(
             error=str(error),
-            damaged=bool(folder.exists() and staging.damaged_files(folder)),
+            damaged=bool(fresh(folder).exists() and staging.damaged_files(folder)),
             source_changed=isinstance(error, SourceChanged),
         ).save(_result_file(request, volume))
         raise

@@ -9,7 +9,7 @@ from pathlib import Path
 from trainlane.analysis.probe.node_check import NodeResult
 from trainlane.probe import layout
 from trainlane.steps.train import probe
-from trainlane.steps.train.launch import AttemptSpec
+from trainlane.steps.train.attempt_spec import AttemptSpec
 
 _MOST_BYTES = 256 * 1024
 
@@ -18,13 +18,13 @@ class CheckFolder:
     def __init__(self, attempt: Path) -> None:
         self.path = attempt / layout.CHECK_FOLDER
 
-    def install(self, launch: AttemptSpec) -> None:
+    def install(self, attempt: AttemptSpec) -> None:
         """Write the check's code and settings, unless they are there. Without them no node runs it."""
         if layout.SETTINGS in self._names():
             return
         try:
             probe.copy_package(self.path)
-            probe.write_settings(self.path, launch)
+            probe.write_settings(self.path, attempt)
         except OSError:
             shutil.rmtree(self.path, ignore_errors=True)
             raise
@@ -58,12 +58,12 @@ class CheckFolder:
             return []
 
 
-def wrapper_function(launch: AttemptSpec, *, is_node: bool) -> str:
+def wrapper_function(attempt: AttemptSpec, *, is_node: bool) -> str:
     """Return the shell function that wrapper.sh calls before the command, to follow node_check.sh."""
-    if not launch.job.traits.runs_on_launcher:
+    if not attempt.job.traits.runs_on_launcher:
         calls = "_tl_test_node; _tl_await_check" if is_node else ":"
     else:
         # The launcher is node 0 but has no device. A worker must answer it while it is being tested.
         calls = "_tl_await_check" if is_node else "(_tl_test_node &)"
-    folder = shlex.quote(f"{launch.log_folder}/{layout.CHECK_FOLDER}")
+    folder = shlex.quote(f"{attempt.log_folder}/{layout.CHECK_FOLDER}")
     return f"_tl_check={folder}\n_tl_before() {{ {calls}; }}"

@@ -14,7 +14,7 @@ from trainlane.analysis.probe.stacks import NodeStacks, read_stacks
 from trainlane.core.atomic import to_json
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.probe import layout
-from trainlane.steps.train.launch import AttemptSpec
+from trainlane.steps.train.attempt_spec import AttemptSpec
 
 _POLL_S = 0.1
 
@@ -38,9 +38,11 @@ def install(attempt: Path, spec: AttemptSpec) -> None:
 
 def copy_package(folder: Path) -> None:
     """Copy the probe's code into a folder, from which the image's Python can import it."""
-    (folder / layout.PACKAGE).mkdir(parents=True, exist_ok=True)
-    for source in Path(trainlane.probe.__file__).parent.glob("*.py"):
-        shutil.copyfile(source, folder / layout.PACKAGE / source.name)
+    package = Path(trainlane.probe.__file__).parent
+    for source in package.rglob("*.py"):
+        target = folder / layout.PACKAGE / source.relative_to(package)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
 
 
 def write_settings(root: Path, spec: AttemptSpec) -> None:

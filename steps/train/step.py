@@ -3,18 +3,19 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trainlane.core.nfs import fresh
 from trainlane.core.records import contracts, once_output
 from trainlane.core.records.attempt_dir import FULL_ERRNOS, AttemptDir
 from trainlane.core.records.contracts import JobRequest, Owner
 from trainlane.core.records.results import Attempt, Failure, TrainState
 from trainlane.core.redact import mask, secret_values
 from trainlane.steps.train import causes, probe
+from trainlane.steps.train.attempt_spec import AttemptSpec, attempt_spec
 from trainlane.steps.train.backends.protocol import Backend
-from trainlane.steps.train.launch import AttemptSpec, make_launch
 from trainlane.steps.train.supervisor import job_folder
 from trainlane.steps.train.supervisor.classify import classify
 from trainlane.steps.train.supervisor.evidence import LINE_CHARACTERS, gather_evidence
@@ -24,6 +25,7 @@ from trainlane.steps.train.supervisor.live_steps import LiveSteps
 from trainlane.steps.train.supervisor.log_tail import LogTailer
 from trainlane.steps.train.supervisor.observer import RunningAttempt
 from trainlane.steps.train.supervisor.observers import Observers
+from trainlane.steps.train.supervisor.record_guard import guarding_records
 from trainlane.steps.train.supervisor.session import BackendSession, LauncherInterruptedError
 from trainlane.steps.train.supervisor.watch import Watch
 
@@ -46,7 +48,8 @@ def train(
     secrets = secret_values(request.job.secrets)
     session = BackendSession(backend, lambda line: log(mask(line, secrets)), stopping)
     volume = volume.absolute()
-    return _Step(request, volume, owner, session, Journal(volume / request.folder), secrets).run()
+    journal = Journal(volume / request.folder, is_only_writer=not owner.workflow)
+    return _Step(request, volume, owner, session, journal, secrets).run()
 
 
 @dataclass
@@ -65,13 +68,14 @@ class _Step:
         if not self._own_attempts() and (result := self._take_over()):
             return result
         if (own := self._own_attempts()) and own[-1].finished_at:
-            self.session.delete(self._launch(own[-1]))  # this step may have been killed before it did
+            self.session.delete(self._spec(own[-1]))  # this step may have been killed before it did
         while self._has_more_to_do():
             try:
                 attempt = self._open_attempt()
             except OSError as error:
                 return self.journal.conclude("failed", _unwritable(error))
-            self._run_attempt(attempt)
+            with self._guarding(attempt):
+                self._run_attempt(attempt)
         failure = self.journal.last.failure
         return self.journal.conclude("failed" if failure else "succeeded", failure)
 
@@ -81,14 +85,14 @@ class _Step:
         (volume / request.folder / contracts.RESULT_FILE).unlink(missing_ok=True)
         if attempts := journal.state.attempts:
             # Two copies of a job must never share a checkpoint folder.
-            self.session.delete(self._launch(attempts[-1]))
+            self.session.delete(self._spec(attempts[-1]))
             if not attempts[-1].finished_at:
                 journal.finish(causes.stopped())
             elif not attempts[-1].failure:
                 return journal.conclude("succeeded")
         if failure := job_folder.unmet_need(request, volume):
             return journal.conclude("skipped", failure)
-        if request.reuse and (volume / request.reuse).is_dir():
+        if request.reuse and fresh(volume / request.reuse).is_dir():
             self.session.log(f"reusing {request.reuse}")
             return journal.conclude("succeeded", reused=True)
         if failure := job_folder.absent_input(request, volume):
@@ -114,19 +118,24 @@ class _Step:
     def _open_attempt(self) -> Attempt:
         own = self._own_attempts()
         if own and not own[-1].finished_at:
-            self.session.log(f"attaching to {self._launch(own[-1]).name} (attempt {own[-1].number})")
+            self.session.log(f"attaching to {self._spec(own[-1]).name} (attempt {own[-1].number})")
             return own[-1]
         number = len(self.journal.state.attempts) + 1
+        lost = job_folder.lost_checkpoints(self.request, self.volume) if number > 1 and not own else None
+        note = job_folder.clear_for_attempt(self.request, self.volume, number) if number > 1 else None
         job_folder.make_folders(self.request, self.volume, number, shared=bool(self.owner.workflow))
-        if number > 1:
-            job_folder.set_aside_metric_files(self.request, self.volume, number - 1)
         leftovers = once_output.count_files(self.volume / self.request.folder) if self.request.reuse else 0
-        attempt = self.journal.begin(self.owner.uid, leftovers)
+        attempt = self.journal.begin(self.owner.uid, leftovers, note)
+        if lost:
+            self.journal.record_findings([lost])
+            self.session.log(f"{lost.kind}: {lost.message}")
+        if note:
+            self.session.log(note)
         if leftovers:
             self.session.log(once_output.leftovers_note(leftovers, str(self.request.reuse)))
-        launch = self._launch(attempt)
-        probe.install(AttemptDir.of(self.volume / self.request.folder, number).path, launch)
-        avoiding = f", keeping off {', '.join(launch.avoid_hosts)}" if launch.avoid_hosts else ""
+        spec = self._spec(attempt)
+        probe.install(AttemptDir.of(self.volume / self.request.folder, number).path, spec)
+        avoiding = f", keeping off {', '.join(spec.avoid_hosts)}" if spec.avoid_hosts else ""
         if own:
             spent = _retries_spent(own)
             is_free = spent == _retries_spent(own[:-1])
@@ -138,15 +147,23 @@ class _Step:
             self.session.log(retry + avoiding)
         if self.owner.workflow:
             self.session.log(
-                f"submitting {launch.job.kind} {launch.name} (attempt {number}){'' if own else avoiding}"
+                f"submitting {spec.job.kind} {spec.name} (attempt {number}){'' if own else avoiding}"
             )
         return attempt
 
-    def _run_attempt(self, attempt: Attempt) -> None:
-        launch, session = self._launch(attempt), self.session
+    def _guarding(self, attempt: Attempt) -> AbstractContextManager[None]:
+        """Guard the job's records, unless its pods do not mount them."""
+        pai = self.request.cluster.pai
+        if self.owner.workflow and not (pai and not pai.has_address):
+            return nullcontext()
         folder = AttemptDir.of(self.volume / self.request.folder, attempt.number)
-        steps = LiveSteps(launch.job.metrics, folder.job_folder / "output")
-        running = RunningAttempt(launch, folder, self.journal, session, self.secrets, steps)
+        return guarding_records(folder, self.session.log)
+
+    def _run_attempt(self, attempt: Attempt) -> None:
+        spec, session = self._spec(attempt), self.session
+        folder = AttemptDir.of(self.volume / self.request.folder, attempt.number)
+        steps = LiveSteps(spec.job.metrics, folder)
+        running = RunningAttempt(spec, folder, self.journal, session, self.secrets, steps)
         observers = Observers(running)
 
         def on_output(node: int, lines: bytes) -> None:
@@ -154,7 +171,7 @@ class _Step:
             observers.on_output(node, lines)
 
         tailer = LogTailer(
-            folder, session.write_line, self.secrets, prefixed=launch.job.nodes > 1, on_output=on_output
+            folder, session.write_line, self.secrets, prefixed=spec.job.nodes > 1, on_output=on_output
         )
         try:
             seen = Watch(running, tailer, observers).until_it_ends()
@@ -168,9 +185,9 @@ class _Step:
         except BaseException:
             # Argo does not retry a fault of ours, so nobody would come back for the job.
             with suppress(Exception):
-                session.backend.delete(launch)
+                session.backend.delete(spec)
             raise
-        session.delete(launch)
+        session.delete(spec)
         tailer.finish()
         for log in (*folder.cut_logs(), *folder.logs_with_gaps()):
             session.log(f"{log.name} is incomplete, since the volume could not be written")
@@ -181,17 +198,17 @@ class _Step:
         message = " ".join(mask(failure.message, self.secrets).split())[:LINE_CHARACTERS]
         return failure.model_copy(update={"message": message})
 
-    def _launch(self, attempt: Attempt) -> AttemptSpec:
+    def _spec(self, attempt: Attempt) -> AttemptSpec:
         owner = self.owner.model_copy(update={"uid": attempt.owner})
         seen_at = self.request.cluster.volume.mount if owner.workflow else str(self.volume)
         hosts = (
-            faulty_host(earlier, make_launch(self.request, owner, earlier.number, seen_at))
+            faulty_host(earlier, attempt_spec(self.request, owner, earlier.number, seen_at))
             for earlier in self._own_attempts()
             if earlier.number < attempt.number
         )
-        launch = make_launch(self.request, owner, attempt.number, seen_at)
-        avoided = {*filter(None, hosts), *bad_hosts(self.volume / self.request.folder, launch)}
-        return replace(launch, avoid_hosts=tuple(sorted(avoided)))
+        spec = attempt_spec(self.request, owner, attempt.number, seen_at)
+        avoided = {*filter(None, hosts), *bad_hosts(self.volume / self.request.folder, spec)}
+        return replace(spec, avoid_hosts=tuple(sorted(avoided)))
 
 
 def _unwritable(error: OSError) -> Failure:

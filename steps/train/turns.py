@@ -13,13 +13,15 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from trainlane.configs.plan import Plan
-from trainlane.core.atomic import write_atomic
+from trainlane.core.nfs import fresh
 from trainlane.core.records import contracts
 from trainlane.core.records.contracts import JobRequest, Owner, Stored
+from trainlane.core.records.progress import JobProgress
 from trainlane.core.records.repeats import RepeatPlan
 from trainlane.core.records.results import JobResult
 from trainlane.steps.train.supervisor.session import LauncherInterruptedError
@@ -28,17 +30,19 @@ _ORDER_FILE = "order.json"
 _ENDED, _COLLECTED = "ended", "collected"
 _POLL_S = 0.25
 _ASK_ARGO_S = 20
+_Needs = dict[str, list[str]]
+"""For each job of a point, the jobs that it needs."""
 
 
 def points_started(parallel: int) -> int:
-    """Return how many points Argo is to have under way, those that wait for their turn included."""
+    """Return Argo's parallelism for the points, which includes those that wait for their turn."""
     return 2 * parallel
 
 
 class TurnOrder(Stored):
     parallel: int
-    points: dict[str, dict[str, list[str]]]
-    """Point, in the order in which Argo starts them: job: the jobs of that point that it needs."""
+    points: dict[str, _Needs]
+    """In the order in which Argo starts them."""
 
 
 def turn_order(plan: Plan, points: Sequence[str]) -> TurnOrder:
@@ -54,13 +58,13 @@ def turn_order(plan: Plan, points: Sequence[str]) -> TurnOrder:
     return TurnOrder(parallel=plan.pipeline.sweep.parallel, points={point: needs[point] for point in points})
 
 
-class _Wait(NamedTuple):
-    """Until fewer than so many of the points have yet to reach the stage."""
+class Waiter(NamedTuple):
+    """The train step that waits."""
 
-    points: list[str]
-    stage: str
-    fewer_than: int
-    what: str
+    ended_in_argo: Callable[[], Collection[str]]
+    """Returns the points that Argo has ended. A point whose steps died leaves no mark of its own."""
+    log: Callable[[str], None]
+    stopping: threading.Event
 
 
 @dataclass(frozen=True)
@@ -80,26 +84,15 @@ class Turns:
             order.save(self._folder / _ORDER_FILE)
 
     @contextmanager
-    def take(
-        self,
-        request: JobRequest,
-        ended_in_argo: Callable[[], Collection[str]],
-        log: Callable[[str], None],
-        stopping: threading.Event,
-    ) -> Iterator[None]:
-        """Wait for the point's turn, and on leaving record that this job holds no devices.
-
-        `ended_in_argo` gives the points that Argo has done with, for those whose steps died with no record.
-        """
+    def take(self, request: JobRequest, waiter: Waiter) -> Iterator[None]:
+        """Wait for the point's turn, and on leaving record that this job holds no devices."""
         order = TurnOrder.load(self._folder / _ORDER_FILE)
         if order is None or request.point not in order.points:
             yield
             return
-        ahead = [*order.points][: [*order.points].index(request.point)]
-        why = f"its turn, since sweep.parallel is {order.parallel}"
-        self._wait(
-            order, request.point, _Wait(ahead, _ENDED, order.parallel, why), ended_in_argo, log, stopping
-        )
+        ahead = dict(takewhile(lambda point: point[0] != request.point, order.points.items()))
+        why = f"it is not its turn yet, since sweep.parallel is {order.parallel}"
+        self._wait(ahead, _ENDED, order.parallel, why, waiter)
         job_runs_on = False
         try:
             yield
@@ -110,60 +103,46 @@ class Turns:
             if not job_runs_on:
                 self._record(request, _ENDED)
 
-    def await_results(
-        self,
-        request: JobRequest,
-        points: Collection[str],
-        ended_in_argo: Callable[[], Collection[str]],
-        log: Callable[[str], None],
-        stopping: threading.Event,
-    ) -> None:
-        """Wait until those of `points` that this Workflow runs have their results, or will get none."""
-        if points and (order := TurnOrder.load(self._folder / _ORDER_FILE)):
-            ours = [point for point in points if point in order.points]
-            wait = _Wait(ours, _COLLECTED, 1, "the repeats before it, which show whether it is needed")
-            self._wait(order, request.point, wait, ended_in_argo, log, stopping)
+    def await_earlier_repeats(self, request: JobRequest, waiter: Waiter) -> None:
+        """Wait until the earlier repeats that this Workflow runs have their results, or will get none."""
+        earlier = RepeatPlan.of(self.volume, self.run).earlier(request.point)
+        if earlier and (order := TurnOrder.load(self._folder / _ORDER_FILE)):
+            ahead = {point: order.points[point] for point in earlier if point in order.points}
+            why = "the repeats before it will show whether it is needed"
+            self._wait(ahead, _COLLECTED, 1, why, waiter)
 
     def record_collected(self, request: JobRequest) -> None:
-        """Record that nothing more comes of this job, whether or not it ran."""
+        """Record that this job's result is final, whether or not it ran."""
         self._record(request, _ENDED)
         self._record(request, _COLLECTED)
 
     def _record(self, request: JobRequest, stage: str) -> None:
-        with suppress(OSError):  # nobody takes turns; or the volume is full, and the others hear it from Argo
+        with suppress(OSError):  # no turns in this run, or a full volume: waiters then ask Argo
             self._mark(request.point, request.job.name, stage).touch()
 
-    def _wait(
-        self,
-        order: TurnOrder,
-        point: str,
-        wait: _Wait,
-        ended_in_argo: Callable[[], Collection[str]],
-        log: Callable[[str], None],
-        stopping: threading.Event,
-    ) -> None:
-        ahead = wait.points
+    def _wait(self, ahead: dict[str, _Needs], stage: str, limit: int, why: str, waiter: Waiter) -> None:
+        """Wait until fewer than `limit` of the points `ahead` have not reached `stage`."""
         ended: Collection[str] = ()
         ask_at, said = time.monotonic() + _ASK_ARGO_S, False
         while True:
-            self._refresh(point)
-            ahead = [
-                other
-                for other in ahead
-                if other not in ended and not self._has_reached(wait.stage, other, order.points[other])
-            ]
-            if len(ahead) < wait.fewer_than:
+            fresh(self._folder)
+            ahead = {
+                other: needs
+                for other, needs in ahead.items()
+                if other not in ended and not self._has_reached(stage, other, needs)
+            }
+            if len(ahead) < limit:
                 return
             if not said:
-                log(f"trainlane: waiting for {wait.what}")
+                waiter.log(f"trainlane: waiting: {why}\n{JobProgress(waiting=why).to_line()}")
                 said = True
-            if stopping.is_set():
+            if waiter.stopping.is_set():
                 raise LauncherInterruptedError("the train step was ended before its job's turn came")
             if time.monotonic() >= ask_at:
-                ended, ask_at = ended_in_argo(), time.monotonic() + _ASK_ARGO_S
+                ended, ask_at = waiter.ended_in_argo(), time.monotonic() + _ASK_ARGO_S
             time.sleep(_POLL_S)
 
-    def _has_reached(self, stage: str, point: str, needs: dict[str, list[str]]) -> bool:
+    def _has_reached(self, stage: str, point: str, needs: _Needs) -> bool:
         """Return whether each of a point's jobs has reached the stage, or needs one that has failed."""
         lost: set[str] = set()
         for job, needed in needs.items():  # each comes after those that it needs
@@ -183,8 +162,3 @@ class Turns:
 
     def _mark(self, point: str, job: str, stage: str) -> Path:
         return self._folder / f"{point}.{job}.{stage}"
-
-    def _refresh(self, point: str) -> None:
-        """Make an NFS client forget which files it has found absent here, by changing the folder."""
-        with suppress(OSError):
-            write_atomic(self._folder / f"{point}.waiting", "")

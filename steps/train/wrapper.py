@@ -9,7 +9,7 @@ from pathlib import Path
 from trainlane.configs.plan import JobSpec
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.steps.train import node_check, probe
-from trainlane.steps.train.launch import AttemptSpec
+from trainlane.steps.train.attempt_spec import AttemptSpec
 
 _READ_BY_TORCHRUN = ("NNODES", "NODE_RANK", "NPROC_PER_NODE", "MASTER_ADDR", "MASTER_PORT")
 
@@ -28,24 +28,25 @@ class Rendezvous:
     """For a role that is no node, such as a scheduler; else `node-$NODE_RANK`."""
 
 
-def command(launch: AttemptSpec, rendezvous: Rendezvous) -> list[str]:
+def command(attempt: AttemptSpec, rendezvous: Rendezvous) -> list[str]:
     """Return the command line of one role. Its last argument is the job's `run`, as written.
 
     It needs nothing in the image but bash and coreutils.
     """
     log_name = rendezvous.log_name or AttemptDir.node_name("$NODE_RANK")
     lines = [
-        *_exports(launch.job, rendezvous),
-        f'_tl_log={shlex.quote(launch.log_folder)}/"{log_name}" _tl_gap={shlex.quote(AttemptDir.GAP_LINE)}',
-        f"_tl_shared={'1' if launch.owner.workflow else ''}",
-        probe.wrapper_variables(launch),
+        *_exports(attempt.job, rendezvous),
+        f'_tl_log={shlex.quote(attempt.log_folder)}/"{log_name}" _tl_gap={shlex.quote(AttemptDir.GAP_LINE)}',
+        f"_tl_shared={'1' if attempt.owner.workflow else ''}",
+        f"_tl_mounts=({shlex.join(mount.at for mount in attempt.mounts if attempt.owner.workflow)})",
+        probe.wrapper_variables(attempt),
         "_tl_before() { :; }",
     ]
-    if launch.job.node_check:
+    if attempt.job.node_check:
         lines.append(shell_script(Path(__file__).with_name("node_check.sh")))
-        lines.append(node_check.wrapper_function(launch, is_node=not rendezvous.log_name))
+        lines.append(node_check.wrapper_function(attempt, is_node=not rendezvous.log_name))
     lines.append(shell_script(Path(__file__).with_suffix(".sh")))
-    return [_bash(launch), "-c", "\n".join(lines), "trainlane", launch.job.run]
+    return [_bash(attempt), "-c", "\n".join(lines), "trainlane", attempt.job.run]
 
 
 def shape_variables(job: JobSpec) -> dict[str, str]:
@@ -65,7 +66,7 @@ def shell_script(path: Path) -> str:
 
 
 def _exports(job: JobSpec, rendezvous: Rendezvous) -> list[str]:
-    """Return the lines that set the variables which must win over an operator's. The rest is `launch.env`."""
+    """Return the lines that set the variables that override an operator's. The rest is `attempt.env`."""
     place = {
         "NODE_RANK": rendezvous.node_rank,
         "MASTER_ADDR": rendezvous.master_addr,
@@ -83,7 +84,7 @@ def _exports(job: JobSpec, rendezvous: Rendezvous) -> list[str]:
     return [f"export {' '.join(group)}" for group in groups]
 
 
-def _bash(launch: AttemptSpec) -> str:
+def _bash(attempt: AttemptSpec) -> str:
     """Return bash's name, or its usual path if the job has a PATH that lacks the usual folders."""
-    folders = launch.env.get("PATH", "/bin").split(":")
+    folders = attempt.env.get("PATH", "/bin").split(":")
     return "bash" if {"/bin", "/usr/bin", "/usr/local/bin"}.intersection(folders) else "/bin/bash"

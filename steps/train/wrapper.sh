@@ -5,6 +5,9 @@
 # The job may have a PATH of its own that lacks our tools.
 _tl_path=$PATH PATH=$PATH:/usr/local/bin:/usr/bin:/bin
 [ -z "$_tl_shared" ] || umask 000
+# Opens each of _tl_mounts from the root down, so that an NFS client forgets which names it had found there.
+_tl_open() { [[ $1 != /?*/* ]] || _tl_open "${1%/*}"; true <"$1"; }
+for _tl_dir in "${_tl_mounts[@]}"; do _tl_open "$_tl_dir"; done 2>/dev/null
 _tl_note() { echo "$2" 2>/dev/null >"$_tl_log.$1"; }
 _tl_stop() { _tl_stopped=1; _tl_note exit 143; [ -z "$_tl_pid" ] || kill -TERM -- "-$_tl_pid" 2>/dev/null; }
 _tl_drain() { for ((_tl_n = $1; _tl_n; _tl_n--)); do kill -0 "$_tl_tee" 2>/dev/null && sleep 0.05 || break; done; }

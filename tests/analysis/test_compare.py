@@ -42,10 +42,22 @@ def test_without_repeats_the_history_gives_the_noise(tmp_path):
 
 
 def test_without_either_the_steps_give_it_for_speeds_alone(tmp_path):
-    runs = ([Trained([log(speed, 40, loss=loss, jitter=0.02)])] for speed, loss in ((1000, 2), (900, 3)))
+    runs = ([Trained([log(speed, 40, loss=loss, jitter=0.02)])] for speed, loss in ((1000, 2), (900, 2.1)))
     metrics = compared(tmp_path, *runs).pairs[0].metrics
     assert (metrics["tokens_per_s"].verdict, metrics["tokens_per_s"].noise_from) == ("worse", "steps")
     assert metrics["loss"].verdict == "noise-unknown"
+
+
+@pytest.mark.parametrize(("speed", "verdict"), [(510, "worse"), (880, "worse"), (920, "noise-unknown")])
+def test_a_clear_drop_is_worse_though_the_noise_is_unknown(tmp_path, speed, verdict):
+    runs = ([Trained(result={"metrics": {"tokens_per_s": each}})] for each in (1000, speed))
+    change = compared(tmp_path, *runs).pairs[0].metrics["tokens_per_s"]
+    assert (change.verdict, change.noise) == (verdict, None)
+
+
+def test_what_b_no_longer_measures_is_missing(tmp_path):
+    comparison = compared(tmp_path, [Trained()], [Trained(['{"step": 1, "loss": 2}\n'])])
+    assert comparison.missing == ["train: b has no tokens_per_s_per_device"]
 
 
 def test_other_inputs_and_images_are_warned_of(tmp_path):

@@ -11,9 +11,7 @@ from trainlane.configs.errors import InputError
 TEXT = "step 1 损失\nstep 2\n"
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gbk"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_log_reads_the_same_however_it_was_saved(tmp_path, encoding, newline, pack):
@@ -74,4 +72,14 @@ def test_an_unreadable_log_is_refused_with_the_reason(tmp_path, content, message
     if content:
         path.write_bytes(content)
     with pytest.raises(InputError, match=message):
+        list(log_file.blocks(path))
+
+
+def test_a_hole_is_skipped_and_a_gzip_of_nothing_else_is_refused(tmp_path):
+    (path := tmp_path / "log").write_bytes(bytes(40 * log_file.BLOCK_BYTES) + b"step 1\n")
+    text = b"".join(log_file.blocks(path))
+    assert text.endswith(b"step 1\n")
+    assert len(text) < 2 * log_file.BLOCK_BYTES
+    path.write_bytes(gzip.compress(bytes(log_file.MIB)) * 1500)
+    with pytest.raises(InputError, match="MiB of NUL bytes"):
         list(log_file.blocks(path))

@@ -43,7 +43,8 @@ def test_render_gives_the_warnings_too():
 
 
 def test_what_the_file_system_refuses_is_told_without_a_traceback():
-    assert "File name too long" in trainlane("prune", "--volume", "long" * 99, status=1).stderr
+    Path("a.log").write_text('{"step": 1, "loss": 2.5}\n')
+    assert "File name too long" in trainlane("collect", "a.log", "--csv", "long" * 99, status=1).stderr
 
 
 def test_the_keys_that_init_suggests_are_valid(laptop):
@@ -139,7 +140,11 @@ def test_a_shell_completes_commands_and_recipes(words, expected):
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], {"pydantic", "yaml"}), (["validate", "reference"], {"hera", "boto3"})],
+    [
+        (["--help"], {"pydantic", "yaml"}),
+        (["validate", "reference"], {"hera", "botocore", "pycurl"}),
+        (["render", "reference"], {"botocore", "pycurl"}),
+    ],
 )
 def test_a_command_imports_only_what_it_needs(arguments, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "trainlane", *arguments]

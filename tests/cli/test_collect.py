@@ -84,7 +84,7 @@ def test_bad_input(arguments, message):
 def test_the_command_does_not_wait_for_heavy_imports(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "trainlane", "collect", *write_logs(tmp_path, LOG)]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert not [name for name in ("pydantic", "yaml", "rich") if f" {name}" in imports]
+    assert not [name for name in ("yaml", "rich", "pydantic") if f" {name}" in imports]
 
 
 @pytest.mark.parametrize("link", [False, True])
@@ -112,3 +112,9 @@ def test_a_pattern_that_backtracks_is_named_and_costs_only_its_own_metric(monkey
         f"the pattern for top, {pattern!r}, passed its time limit and was not used: "
         "it backtracks, as a repeat inside a repeat does"
     ]
+
+
+def test_the_json_of_a_long_log_has_every_step(tmp_path):
+    (log,) = write_logs(tmp_path, "".join(f'{{"step": {n}, "loss": 2}}\n' for n in range(1, 9001)))
+    document = json.loads(CliRunner().invoke(main, ["collect", str(log), "--json"]).stdout)
+    assert [step["step"] for step in document["steps"]] == list(range(1, 9001))

@@ -108,3 +108,20 @@ def test_after_the_source_has_changed_the_advice_is_a_new_run(lab):
     assert "Start a new run, which takes the source as it is now" in resumed.stdout
     assert "trainlane resume" not in resumed.stdout + resumed.stderr
     assert "changed\n" in trainlane("run", "p.yaml").stderr
+
+
+def test_the_store_gets_whole_numbers_and_no_basic_header(lab):
+    s3 = lab.serve("s3", {})
+    lab.set(PORT="5432", MINE=DECLARED)
+    (lab.folder / "p.yaml").write_text("""
+name: p
+jobs:
+  train:
+    secrets: [PORT, MINE]
+    run: |
+      echo '{"step": 1, "loss": 2.6254321}'
+      echo "Authorization: Basic $(printf "user:$MINE" | base64)"
+""")
+    run = json.loads(trainlane("run", "p.yaml", "--cluster", "./c.yaml", "--json").stdout)["run"]
+    assert b"1,2.6254321" in s3.files[f"store/runs/{run}/main/train/steps.csv"]
+    assert b"Basic dXNlcjp***\n" in s3.files[f"store/runs/{run}/main/train/attempt-1/node-0.log"]

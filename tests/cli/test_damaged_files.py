@@ -15,7 +15,7 @@ jobs:
     probe: false
     run: |
       echo built >> {folder}/builds
-      [ ! -e {folder}/break-build ] || {{ echo half > "$OUTPUT_DIR/half"; exit 1; }}
+      [ ! -e {folder}/break-build ] || {{ touch "$CHECKPOINT_DIR/at" "$OUTPUT_DIR/half"; exit 1; }}
       echo 12345 > "$OUTPUT_DIR/tool"
   train:
     probe: false
@@ -103,14 +103,14 @@ def test_the_advice_for_a_damaged_training_record_works(volume, tmp_path):
     (tmp_path / "break-train").unlink()
     job = volume / "runs" / name / "main/train"
     (job / "training.json").write_text("{")
-    assert "delete it and the attempt-* folders" in run("resume", name, status=1)[1]
+    assert "delete it, and" in run("resume", name, status=1)[1]
     (job / "training.json").unlink()
     shutil.rmtree(job / "attempt-1")
     assert run("resume", name)[0]["status"] == "succeeded"
 
 
 def test_prune_keeps_a_run_with_a_damaged_record_and_what_it_uses_and_frees_the_rest(volume):
-    damaged, other = (run()[0]["run"] for _ in range(2))
+    damaged, other, _ = (run()[0]["run"] for _ in range(3))
     (volume / "runs" / damaged / "run.json").write_text('{"run": ')
     pruned, _ = run("prune", "--keep=0", "--older-than=0", "--yes")
     assert [item["path"] for item in pruned["items"]] == [f"runs/{other}"]

@@ -149,8 +149,10 @@ def test_following_logs_over_dropped_connections_gives_each_line_once(server):
     server.logs[f"{RUN}-train-1"].append(f"2026-01-01T00:00:09.1Z {executors}")
     server.cut_logs_after = [2, 4, 1]
     server.script = [workflow(RUN, nodes=[training("Running")])] * 3 + [ended("Failed", training("Failed"))]
-    assert trainlane("logs", RUN, "-f", status=1).stdout_bytes.decode() == "\n".join(texts) + "\n"
-    assert trainlane("logs", RUN, "--node", 1).stdout_bytes == b"same\nsame\n50%\r100%\n"
+    assert trainlane("logs", RUN, "-f", status=1).stdout_bytes.decode() == "\n".join([*texts, ""]).replace(
+        "\r", "\n"
+    )
+    assert trainlane("logs", RUN, "--node", 1).stdout_bytes == b"same\nsame\n50%\n100%\n"
     assert "no training log for that" in trainlane("logs", RUN, "--job", "other").stderr
 
 

@@ -132,6 +132,14 @@ def test_nodes_that_train_alone_count_only_their_own_devices(laptop, env, apart)
     assert result["metrics"]["tokens_per_s_per_device"] == (8000 if apart else 4000)
 
 
+@pytest.mark.parametrize(("size", "noted"), [("2", True), ("1", False)])
+def test_several_ranks_that_leave_no_record_of_collectives_get_a_note(laptop, size, noted):
+    (laptop.folder / "code/torch.py").write_text(TORCH)
+    (laptop.folder / "code/train.py").write_text("import torch")
+    notes = laptop.run(accelerator="cpu", devices=1, nodes=2, env={"SIZE": size})["notes"]
+    assert any("left no record of their collectives" in note for note in notes) == noted
+
+
 def test_a_trainer_without_the_hook_is_not_taken_to_train_alone(laptop):
     (laptop.folder / "code/torch.py").write_text(TORCH)
     run = f"export PYTHONPATH=$PYTHONPATH:{laptop.folder}/code; {PYTHON} -c 'import torch'; "
@@ -145,7 +153,9 @@ def test_a_trainer_without_the_hook_is_not_taken_to_train_alone(laptop):
 
 def test_a_secret_that_the_tool_or_a_package_shows_is_in_no_result(laptop):
     laptop.env["TOKEN"] = "7hunter2secret"
-    laptop.tool(printing(nvidia_csv({"name": "7hunter2secret"}).replace("550.54.15", "7hunter2secret")))
+    laptop.tool(
+        printing(nvidia_csv(*[{"name": "7hunter2secret"}] * 2).replace("550.54.15", "7hunter2secret"))
+    )
     (laptop.folder / "site/torch-7hunter2secret.dist-info").mkdir(parents=True)
 
     result = laptop.run(secrets=["TOKEN"], env={"PYTHONPATH": f"{laptop.folder}/site"})

@@ -1,19 +1,22 @@
-"""`cp`, `exec` and `logs --rank` on local runs. The same on a cluster is in tests/cluster."""
+"""`cp`, `exec` and `logs --rank` on local runs, and both ends of `cp`. Real pods are in tests/cluster."""
 
 import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from tests.support.laptop import laptop, trainlane  # noqa: F401
+from tests.support.argo_server import pod_node, workflow
+from tests.support.laptop import argo, laptop, trainlane  # noqa: F401
 from tests.support.training import wait_until
-from trainlane.client.runs import volume_files
 from trainlane.client.runs.rank_logs import rank_of
 from trainlane.client.runs.receive_files import Receiver
+from trainlane.configs.errors import TransientError
 from trainlane.configs.plan import JobSpec
-from trainlane.steps.staging.checksums import BLOCK_BYTES
+from trainlane.core.checksums import BLOCK_BYTES
+from trainlane.steps import volume_files
 
 WEIGHTS = os.urandom(3 * BLOCK_BYTES)
 
@@ -48,7 +51,9 @@ def test_a_second_copy_fetches_only_what_differs(output, tmp_path):
 @pytest.mark.parametrize(("corrupt", "blocks_fetched"), [(False, 2), (True, 3)])
 def test_a_copy_that_was_cut_goes_on_within_the_file(corrupt, blocks_fetched, output, tmp_path):
     volume = tmp_path / ".trainlane"
-    listing = volume_files.list_files(volume, output.parts[-4], None, "train/output/model")
+    listing = volume_files.list_files(
+        volume, volume_files.JobPath(run=output.parts[-4], path="train/output/model")
+    )
     receiver = Receiver(listing, tmp_path / "got", lambda *_: None)
     for frame, payload in list(volume_files.read_files(volume, receiver.request()))[:2]:
         receiver.take(frame, payload[::-1] if corrupt else payload)
@@ -95,7 +100,7 @@ def test_with_one_device_a_node_a_ranks_log_is_its_nodes(output):
     ],
 )
 def test_the_rank_of_a_line_on_the_second_node_of_eight_devices(line, rank):
-    assert rank_of(line, 1, JobSpec(name="train", run="", nodes=2, devices=8)) == rank
+    assert rank_of(line, 1, JobSpec(name="train", run="true", nodes=2, devices=8)) == rank
 
 
 def test_exec_has_the_variables_of_its_node(tmp_path):
@@ -114,3 +119,37 @@ def test_exec_has_the_variables_of_its_node(tmp_path):
             (tmp_path / "go").touch()
     assert (done.returncode, done.stdout, running.returncode) == (5, "1 7\n", 0)
     assert "has ended" in trainlane("exec", "latest", status=1).stderr
+
+
+def test_cp_reads_through_a_pod_and_goes_on_after_a_lost_connection(output, tmp_path, argo, monkeypatch):  # noqa: F811
+    volume, run = (tmp_path / ".trainlane").rename(tmp_path / "nas"), output.parts[-4]
+    pod = os.environ | {"TRAINLANE_STEP_WORKFLOW": "w", "TRAINLANE_STEP_VOLUME": str(volume)}
+    name, asked = "trainlane-cp-abcde", []
+
+    def run_in_pod(_kube, _container, command, stdout, stderr, _silence_s, stdin):
+        words = [sys.executable, "-m", *command]
+        done = subprocess.run(words, input=b"".join(stdin), env=pod, capture_output=True)
+        asked.append(command[-1])
+        if len(asked) == 2:
+            stdout(done.stdout[: 2 * BLOCK_BYTES])
+            raise TransientError("the connection was lost")
+        stdout(done.stdout)
+        stderr(done.stderr)
+        return done.returncode
+
+    monkeypatch.setattr("trainlane.client.runs.step_pods.run_in_pod", run_in_pod)
+    for module in ("step_pods", "copy"):
+        monkeypatch.setattr(f"trainlane.client.runs.{module}.Kube", lambda context: None)
+    started = partial(workflow, name, nodes=[pod_node(name, "cp", "Running")], labels={})
+
+    argo.script = [None, started()]  # Argo no longer has the run
+    copied = json.loads(trainlane("cp", run, "train/output/model", "got", "--json").stdout)
+
+    assert (tmp_path / "got/model/weights").read_bytes() == WEIGHTS
+    assert copied["fetched_bytes"] == len(WEIGHTS)
+    assert asked == ["list-files", "read-files", "read-files"]
+    assert argo.objects["workflows", name]["spec"]["shutdown"] == "Stop"
+
+    argo.objects.clear()
+    argo.script = [None, started()]
+    assert "did you mean `model`?" in trainlane("cp", run, "train/output/modl", "got", status=2).stderr

@@ -102,7 +102,7 @@ def test_report_writes_each_form(volume):
     [
         (["report", "n9"], "(it has n0)"),
         (["report", "no/such"], "give a run's name"),
-        (["report", "--volume", "empty"], "holds no finished run"),
+        (["report", "--volume", "empty"], "there are no runs in"),
         (["report", "--store", "https://example.invalid/x"], "must be oss://"),
         (["report", "--json", "--format", "md"], "give one of them"),
         (["compare", "n0", "n9"], "there is no run n9"),
@@ -125,7 +125,7 @@ def test_history_prints_the_limit_checks_and_accepts(volume):
         "980.0",
         "regressed",
     ]
-    assert "1 series regressed" in trainlane("history", "sft", "--check", status=1).stderr
+    assert "regressed: Tokens/s per device -10.0%" in trainlane("history", "sft", "--check", status=1).stderr
     (series,) = json.loads(trainlane("history", "--metric", "step_time_s", "--json").stdout)["series"]
     assert (series["verdict"], series["better"], series["runs"][-1]["run"]) == ("regressed", "lower", "n11")
     assert "not enough history (2 of 7 runs)" in trainlane("history", "--accept", "--check").stdout

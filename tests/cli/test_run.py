@@ -163,9 +163,28 @@ def test_a_run_outlives_the_reader_of_its_output(tmp_path):
     assert (done.returncode, json.loads(results.read_text())["status"]) == (0, "succeeded")
 
 
-def test_chinese_text_works_under_an_ascii_locale(trainlane, tmp_path, monkeypatch):
-    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+def test_a_gbk_error_is_readable_live_in_the_last_lines_and_in_logs(trainlane, tmp_path):
+    bar, error = "100%|████| 损失 2.5", "tee: out.log: 设备上没有空间"
+    (tmp_path / "said").write_bytes(f"{bar}\n".encode() + f"{error}\n".encode("gbk"))
+    (tmp_path / "p.yaml").write_text(f"name: p\njobs: {{train: {{run: cat {tmp_path}/said; exit 1}}}}")
+
+    done = trainlane("run", "p.yaml", "--json", status=1)
+
+    assert f"{bar}\n{error}\n" in done.stderr
+    assert json.loads(done.stdout)["points"][0]["jobs"]["train"]["failure"]["last_lines"] == [bar, error]
+    assert f"{bar}\n{error}\n" in trainlane("logs", "latest").stdout
+
+
+def test_a_python_that_is_held_to_ascii_names_the_way_out(trainlane, tmp_path, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0"}.items():
         monkeypatch.setenv(name, value)
+    (tmp_path / "p.yaml").write_text("name: p\nparams: {A: 好}\njobs: {train: {run: test $A = 好}}")
+
+    assert "set PYTHONUTF8=1" in trainlane("run", "p.yaml", status=2).stderr
+
+
+def test_chinese_text_works_under_an_ascii_locale(trainlane, tmp_path, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
     (tmp_path / "数据").mkdir()
     (tmp_path / "数据/文").write_text("本")
     (tmp_path / "p.yaml").write_text("""

@@ -256,7 +256,7 @@ def test_a_pipeline_reads_what_another_made(lab):
     (lab.folder / "base.yaml").write_text(
         "name: maker\nenv: {W: made}\njobs: {train: {run: echo $W > $OUTPUT_DIR/w}}"
     )
-    made = json.loads(submit(lab, "extend: base.yaml", "--wait", "--json").stdout)["run"]
+    made = json.loads(submit(lab, "extend: base.yaml\nname: maker", "--wait", "--json").stdout)["run"]
     reader = """
         extend: base.yaml
         name: reader

@@ -76,3 +76,16 @@ def test_init_writes_a_file_that_install_and_doctor_accept(site):
     assert "ppu-810e" in found["accelerators"]
     site.trainlane("install", "--cluster", "found")
     assert doctor(site, "--cluster", "found", status=0) == []
+
+
+def test_a_restricted_namespace_admits_steps_and_jobs_once_the_cluster_file_says_so(site):
+    site.kubectl("label", "namespace", site.namespace, "pod-security.kubernetes.io/enforce=restricted")
+    site.trainlane("install")
+    assert [check for check, *_ in doctor(site, status=1)] == ["security"]
+
+    site.write_cluster(pod_security="restricted", accelerators={"cpu": {"patch": ...}})  # no host path
+    site.trainlane("install")
+    assert doctor(site, status=0) == []
+    job = {"image": site.rig.job_image, "run": "test $(id -u) = 65532"}
+    (site.folder / "confined.yaml").write_text(yaml.safe_dump({"name": "confined", "jobs": {"train": job}}))
+    site.trainlane("submit", "confined.yaml", "--wait")

@@ -11,7 +11,7 @@ import pytest
 from tests.cluster.kind_runs import MPIRUN, TEXT, Run, check_mpirun
 from tests.cluster.stand_in import CHIP, standing_in
 from tests.cluster.vendor_crds import STOOD_IN_FOR, best_crd, installed, vendor_crd
-from tests.support.launches import VARIANTS, render
+from tests.support.attempts import VARIANTS, render
 from tests.support.operators import pods_of
 from trainlane.core.kube.client import Kube, KubeError
 from trainlane.steps.train.kinds.registry import COMPANIONS, JOB_APIS

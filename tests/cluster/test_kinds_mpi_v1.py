@@ -10,7 +10,7 @@ from tests.cluster.kind_runs import MPIRUN, TEXT, check_mpirun
 from tests.cluster.rig import confine, images
 from tests.cluster.rig.layout import BIN, CRDS, KUBECONFIG, STATE
 from tests.cluster.vendor_crds import add_crd, installed, remove_crd, vendor_crd
-from tests.support.launches import launch_of
+from tests.support.attempts import spec_of
 from trainlane.core.kube.client import Kube
 from trainlane.steps.train.backends.kubernetes.backend import served_api
 from trainlane.steps.train.kinds.registry import KINDS
@@ -59,16 +59,16 @@ def test_mpirun_reaches_its_workers_by_kubectl_exec(rig, site, v1_only):
     assert api.api_version == "kubeflow.org/v1"
     cluster = {"namespace": site.namespace, "volume": {"claim": site.claim}}
     job = {"kind": "mpijob", "nodes": 2, "image": rig.job_image, "run": MPIRUN, "env": {"TEXT": TEXT}}
-    launch = launch_of("cpu", cluster, **job)
-    folder = site.volume / launch.mounts[0].path
-    for name in ("attempt-1", "output"):
+    spec = spec_of("cpu", cluster, **job)
+    folder = (site.volume / spec.mounts[0].path).parent
+    for name in ("attempt-1", "output", "checkpoints"):
         (folder / name).mkdir(parents=True)
         (folder / name).chmod(0o777)
 
-    kube.create(api.plural, *kind.manifests(launch, api))
+    kube.create(api.plural, *kind.manifests(spec, api))
 
     def phase():
-        return kind.state(kube.get(api.api_version, api.plural, launch.name, site.namespace)).phase
+        return kind.state(kube.get(api.api_version, api.plural, spec.name, site.namespace)).phase
 
     rig.wait_for(lambda: phase() != "active", "the MPIJob to end", timeout=150)
     assert phase() == "succeeded"

@@ -55,6 +55,17 @@ def test_stacks_and_device_metrics_of_a_job_and_of_mpi_workers(site):
     assert not [key for key in stored if "/probe/" in key]
 
 
+@pytest.mark.slow
+def test_max_steps_ends_the_pods_as_a_success(site):
+    endless = """n=0; while n=$((n + 1)); do echo '{"step": '$n', "loss": '$n'}'; sleep 0.5; done"""
+    run = Run(site, {"train": {"nodes": 2, "max_steps": 3, "run": endless}})
+
+    assert run.await_end() == "Succeeded"
+
+    result = json.loads(run.read("train", "result.json"))
+    assert (result["cut_short"], result["metrics"]["loss"], run.objects()) == (True, 3, [])
+
+
 def check_exec(container):
     output, errors = bytearray(), bytearray()
     command = ["sh", "-c", 'echo "$0"; echo wrong >&2; exit 7', "a b&c"]

@@ -17,7 +17,7 @@ import yaml
 
 from tests.cluster.faults import Run
 
-DOCS = Path(__file__).parents[2] / "docs/how-to/reach.md"
+DOCS = Path(__file__).parents[2] / "docs/how-to/operate-a-cluster.md"
 JOB = """
 echo "hello from $NODE_RANK"
 [ "$NODE_RANK" = 0 ] && head -c 20000000 /dev/urandom > "$OUTPUT_DIR/weights" && echo 1 > "$OUTPUT_DIR/模型 a"
@@ -68,8 +68,10 @@ def test_a_user_reaches_into_a_run_and_frees_the_volume(site):
     assert (site.folder / "got/output/weights").read_bytes() == weights
 
     flags = ["--cluster", site.cluster_file, "--keep=0", "--older-than=0", "--yes"]
-    assert re.search(rf"run .* runs/{run.name}\ndeleted 19", trainlane("prune", *flags).stdout)
-    assert not list(site.volume.glob("runs/*"))
+    pruned = trainlane("prune", *flags, "--checkpoints-older-than=0").stdout
+    assert re.search(rf"runs/{run.name} +it is its pipeline's newest success", pruned)
+    assert re.search(rf"runs/{run.name}/main/train/checkpoints +they may be the only copy", pruned)
+    assert list(site.volume.glob("runs/*/*/*/checkpoints/finish"))
     run.until(lambda: "trainlane-cp-" not in site.kubectl("get", "workflows,pods"), "the pods of cp to go")
 
 

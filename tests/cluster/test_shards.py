@@ -35,5 +35,5 @@ def test_three_pods_stage_one_dataset_and_one_pod_repairs_it(site):
     (folder / "part-4.bin").unlink()
     (log,) = staging_logs()
 
-    assert "missing or of the wrong size: part-4.bin" in log
+    assert "missing or changed: part-4.bin" in log
     assert read_tree(folder) == FILES

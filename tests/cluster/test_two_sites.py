@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-pytestmark = pytest.mark.slow
-
 SWEEP = """
 name: sites
 datasets: {{DATA: "s3://{bucket}/data/"}}
@@ -58,12 +56,15 @@ def test_two_sites_give_one_result_with_the_same_pins_and_parity_between_them(si
     assert on_both(sites, "status", "latest")["points"] == result["points"]
 
 
+@pytest.mark.slow
 def test_a_loss_that_differs_on_the_other_site_fails_the_sweep(sites):
     write_sweep(sites[0], slope=1)
     result = on_both(sites, "submit", "sweep.yaml", "--wait", status=1)
     assert [point["jobs"]["train"]["cause"] for point in result["points"]] == [None, "parity"]
+    assert "failed: parity" in sites[1].trainlane("history", "sites", "--check", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_site_that_cannot_be_reached_stops_no_other(sites):
     east, _ = sites
     east.write_cluster(name="east", accelerators={"ppu-810e": ...}, argo={"server": "http://127.0.0.1:1"})
@@ -73,6 +74,7 @@ def test_a_site_that_cannot_be_reached_stops_no_other(sites):
     assert "no result from the cluster east" in lost["reason"]
 
 
+@pytest.mark.slow
 def test_stop_ends_the_jobs_on_both(sites):
     write_sweep(sites[0], before="sleep 600 & wait")
     name = on_both(sites, "submit", "sweep.yaml")["run"]

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import trainlane
+from tests.support.attempts import env_of, main_container, templates
 from tests.support.documents import cluster_with
-from tests.support.launches import env_of, main_container, templates
 from tests.support.loopback import FileServer
 from tests.support.staging import open_lab, read_tree, write_tree
 from trainlane.steps.train.turns import turn_order

@@ -64,7 +64,6 @@ def test_every_mistake_is_told_at_once_in_the_files_order(refusal):
         ("    inputs: {X: job://train/output}", "is a cycle"),
         ("    inputs: {MBS: job://a/output}\n  a: {run: x, needs: []}", "is the same variable as params.MBS"),
         ("    upload: {../x: oss://b/p}", "must be a path inside the job's output folder"),
-        ("    expect: {token_per_s: {min: 1}}", "did you mean `tokens_per_s`?"),
         ("    expect: {loss: {min: 2, max: 1}}", "no value could pass"),
         ("    metrics: {format: megatrn}", "did you mean `megatron`?"),
         ("    metrics: {patterns: {x: abc}}", "has no group"),

@@ -1,8 +1,22 @@
+import base64
+import re
+import subprocess
+import sys
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainlane.core.redact import mask, mask_stream, secret_value, secret_values, stream_holds_any
+from trainlane.core.records.results import JobPage, JobResult, PageTable
+from trainlane.core.redact import (
+    mask,
+    mask_record,
+    mask_stream,
+    mask_table,
+    secret_value,
+    secret_values,
+    stream_holds_any,
+)
 
 
 def test_a_steps_prefixed_variable_comes_before_the_plain_one(monkeypatch):
@@ -16,6 +30,26 @@ def test_a_steps_prefixed_variable_comes_before_the_plain_one(monkeypatch):
 def test_common_spellings_are_masked_too():
     text = 'a/b"c+d a%2Fb%22c%2Bd a/b\\"c+d YS9iImMrZA== 密钥很长'
     assert mask(text, ['a/b"c+d\n', "密钥很长"]) == "*** *** *** *** ***"
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+@pytest.mark.parametrize("middle", ["$`!", "'", "''\"", "\\", " é$'\\", "\t'", "=~#{a,b}*&^%"])
+def test_a_secret_is_masked_however_a_shell_or_python_quotes_it(middle, locale):
+    secret = f"Left{middle}Right"
+    python = (
+        "import json, os, shlex; k = os.environ['K']; "
+        "print([k, k.encode(), k + chr(34)], json.dumps([k, repr(k)]), json.dumps(k, ensure_ascii=False), "
+        "shlex.quote(k))"
+    )
+    script = 'export -p; sh -c "export -p"; set; printf "%q\\n" "$K"; "$0" -c "$1"; set -x; : "$K"'
+    printed = subprocess.check_output(
+        ["bash", "-c", script, sys.executable, python],
+        env={"K": secret, "LC_ALL": locale, "PATH": "/usr/bin:/bin"},
+        stderr=subprocess.STDOUT,
+    )
+
+    assert printed.count(b"Left") == 12
+    assert re.findall(rb"Left.*|.*Right", mask(printed, [secret])) == []
 
 
 def test_each_line_of_a_key_file_is_masked_but_not_a_value_as_short_as_a_number():
@@ -49,3 +83,65 @@ def test_a_stream_is_masked_alike_wherever_it_is_cut(chunks, secrets):
 def test_a_credential_that_no_job_asked_for_is_masked_too(monkeypatch, name, value, shown):
     monkeypatch.setenv(name, value)
     assert mask(value, secret_values()) == shown
+
+
+SECRETS = st.text(
+    st.characters(min_codepoint=33, max_codepoint=0x24F, categories="LNPS"), min_size=8, max_size=200
+)
+seeded = settings(derandomize=True, max_examples=60, deadline=None)
+
+
+def survivors(masked, encoded, first, end):
+    """Return the stretches of more than three characters of `encoded[first:end]` that masking left."""
+    kept = masked.replace(b"\r", b"").replace(b"\n", b"").split(b"***")
+    return [
+        part
+        for part in (kept[0][first:], *kept[1:-1], kept[-1][: -(len(encoded) - end) or None])
+        if len(part) > 3
+    ]
+
+
+@seeded
+@given(
+    SECRETS, st.binary(max_size=90), st.binary(max_size=90), st.sampled_from([64, 76, 9999]), st.booleans()
+)
+def test_base64_is_masked_at_any_offset_and_over_line_breaks(secret, before, after, width, url_safe):
+    raw = secret.encode()
+    encoded = (base64.urlsafe_b64encode if url_safe else base64.b64encode)(before + raw + after)
+    lines = [encoded[at : at + width] + b"\n" for at in range(0, len(encoded), width)]
+    first, end = -(-len(before) * 4 // 3), (len(before) + len(raw)) * 4 // 3
+
+    masked = mask(b"".join(lines), [secret])
+
+    assert survivors(masked, encoded, first, end) == []
+    assert masked == b"".join(mask(line, [secret]) for line in lines)
+    assert masked == b"".join(mask_stream(re.findall(rb"(?s).{1,29}", b"".join(lines)), [secret]))
+
+
+def test_a_colour_code_inside_a_secret_does_not_save_it():
+    assert (
+        mask("key=\x1b[01;31m\x1b[Kdummy\x1b[m\x1b[K-value!", ["dummy-value"]) == "key=\x1b[01;31m\x1b[K***!"
+    )
+
+
+@seeded
+@given(st.lists(st.floats() | st.integers(), min_size=1, max_size=6), st.data())
+def test_no_number_of_a_table_is_altered(values, data):
+    cells = [str(value) for value in values]
+    row = ",".join(cells) + "\n"
+    start = data.draw(st.integers(0, len(row) - 2))
+    secrets = [row[start : start + data.draw(st.integers(4, 9))].strip(), "step"]
+    assert [*mask_table([b"step,loss\n", row.encode()], secrets)] == [b"step,loss\n", row.encode()]
+
+    page = JobPage(tables=[PageTable(header=["a"], rows=[cells])])
+    result = JobResult(
+        status="failed", accelerator="cpu", nodes=1, devices=0, metrics={"step_time_s": 2.625432}, page=page
+    )
+    assert mask_record(result, [*secrets, "5432"]) == result
+
+
+def test_a_tables_headings_and_text_are_masked():
+    table = [b'step,5432,"k_a,""b"\n', b'5432,2.625432,"port 5432, at"\r\n']
+    assert (
+        b"".join(mask_table(table, ["5432", 'a,"b'])) == b'step,***,"k_***"\n5432,2.625432,"port ***, at"\r\n'
+    )

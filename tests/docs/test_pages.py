@@ -10,6 +10,8 @@ import yaml
 from scripts import reference
 from trainlane.configs.loading.cluster_file import load_cluster
 from trainlane.configs.loading.profile_files import load_profiles
+from trainlane.configs.schema.findings import FINDINGS
+from trainlane.configs.version import VERSION
 from trainlane.pipelines.recipe_index import load_pipeline
 
 REPOSITORY = Path(__file__).parents[2]
@@ -110,6 +112,18 @@ def test_the_readme_leads_to_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_the_source_files_that_a_page_names_exist(page):
     folders = "|".join(path.parent.name for path in REPOSITORY.glob("*/__init__.py"))
-    named = re.findall(rf"`((?:{folders}|tests|scripts|examples)/[\w./*-]*)`", page.read_text())
+    named = re.findall(rf"`((?:{folders}|src/trainlane|tests|scripts|examples)/[\w./*-]*)`", page.read_text())
 
     assert [path for path in named if not any(REPOSITORY.glob(path))] == []
+
+
+def test_the_image_tags_and_the_changelog_are_of_this_version():
+    tags = {tag for page in PAGES for tag in re.findall(r"trainlane:(\d[\d.]*\d)", page.read_text())}
+
+    assert tags == {VERSION}
+    assert f"\n## {VERSION}\n" in (REPOSITORY / "CHANGELOG.md").read_text()
+
+
+def test_the_manual_lists_each_kind_of_finding():
+    section = (REPOSITORY / "docs/reference/metrics.md").read_text().split("## Findings")[1].split("\n#")[0]
+    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", section, re.M)) == sorted(FINDINGS)

@@ -23,6 +23,7 @@ REQUIREMENTS = {
     "swift": ["ms-swift==4.6.0", "torch==2.11.0"],  # it needs torch.jit.script
     "llamafactory": ["llamafactory==0.9.5"],
     "deepspeed": ["deepspeed==0.20.3", "transformers"],
+    "lightning": ["lightning", "peft", "cloudpickle"],
     "paddle": ["paddlepaddle==3.3.1", "paddleformers==1.2.0", "pip"],
     "lm-eval": ["lm_eval[hf]==0.4.13"],
     "ray": ["ray==2.61.0", "torch", "transformers"],
@@ -30,6 +31,8 @@ REQUIREMENTS = {
     "verl": ["hydra-core"],
     "vllm": [],
 }
+# The oldest that the step hook supports, and the oldest that conda-forge has for the probe's oldest Python.
+OLD_PYTORCH = {"oldest-pytorch": "pytorch=2.1.0=cpu_generic*", "too-old-pytorch": "pytorch=1.6.0=cpu*"}
 # Only their source is read, since they need a GPU to run.
 WITHOUT_DEPENDENCIES = {"verl": ["verl==0.9.1"], "vllm": ["vllm==0.35.0"]}
 # DeepSpeed would compile this operator at each first start, and the job image has no compiler.
@@ -40,6 +43,12 @@ def provide(name: str) -> Path:
     """Return the framework's environment, which is installed first if need be."""
     description = [*REQUIREMENTS[name], *WITHOUT_DEPENDENCIES.get(name, ()), *BUILD_VARIABLES.get(name, ())]
     install.once(f"framework-{name}", description, partial(_install, name))
+    return FOLDER / name
+
+
+def old_pytorch(name: str) -> Path:
+    packages = ["python=3.8", OLD_PYTORCH[name]]
+    install.once(name, packages, partial(install.conda_environment, FOLDER / name, *packages))
     return FOLDER / name
 
 
@@ -96,7 +105,7 @@ def _install(name: str) -> None:
 
 def _uv(*arguments: object, **options) -> str:
     return call(
-        TORCH / "bin/uv", "pip", *arguments, "--native-tls", "--cache-dir", RIG / "uv-cache", **options
+        TORCH / "bin/uv", "pip", *arguments, "--system-certs", "--cache-dir", RIG / "uv-cache", **options
     )
 
 
@@ -120,5 +129,7 @@ if __name__ == "__main__":
     os.umask(0o022)  # the test cluster's user reads what is installed here
     for framework in sys.argv[1:] or REQUIREMENTS:
         provide(framework)
+    for old in () if sys.argv[1:] else OLD_PYTORCH:
+        old_pytorch(old)
     pdsh_archive()
     tiny_model()

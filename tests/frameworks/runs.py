@@ -84,6 +84,11 @@ def embedding_sum(model):
     return sum(map(abs, array.array("f", content[data + start : data + end])))
 
 
+def _counted_tokens(steps, metrics):
+    """The observer sees the embedding's input, which has padding."""
+    return sum(step["tokens"] for step in steps) * (1 - metrics.get("padding", 0))
+
+
 class TrainerChecks:
     """What must hold for every trainer. A subclass has the fixture `run`, from `run_with_a_kill`."""
 
@@ -105,18 +110,16 @@ class TrainerChecks:
 
     def test_speed_is_that_of_the_last_attempt(self, run):
         metrics = run.job()["metrics"]
-        # The Trainer prints one speed for its whole session, warm-up included.
-        warm_up = 0 if run.job()["log_format"] == "hf-trainer" else metrics["warmup_skipped"]
-        first, second = (run.observed(2, rank)[warm_up:] for rank in (0, 1))
+        first, second = (run.observed(2, rank)[metrics["warmup_skipped"] :] for rank in (0, 1))
         seconds = first[-1]["ended"] - first[0]["started"]
-        tokens = sum(step["tokens"] for step in first + second)
+        tokens = _counted_tokens(first + second, metrics)
 
         assert metrics["step_time_s"] == pytest.approx(seconds / len(first), rel=0.05)
         assert metrics["tokens_per_s"] == pytest.approx(tokens / seconds, rel=0.05)
 
     def test_tflops_follow_from_the_tokens(self, run):
         metrics, steps = run.job()["metrics"], run.observed(2, rank=0) + run.observed(2, rank=1)
-        seq_len = sum(step["tokens"] for step in steps) / sum(step["samples"] for step in steps)
+        seq_len = _counted_tokens(steps, metrics) / sum(step["samples"] for step in steps)
         layers, hidden, inner, vocabulary = 2, 32, 64, 259  # of tiny_model.py
         multiplied = layers * (4 * hidden * hidden + 3 * hidden * inner) + hidden * vocabulary
         flops_per_token = 6 * multiplied + 6 * layers * hidden * seq_len

@@ -74,6 +74,7 @@ def test_torchtitan_builds_its_config_from_the_recipes():
         "steps=100,",
     ):
         assert setting.replace(" ", "") in re.sub(r"'\s+'|\s", "", config)  # pprint wraps long text
+    assert "VarlenInnerAttention" not in config  # it needs a package that torchtitan does not bring
 
 
 def test_verls_config_takes_every_setting_of_the_recipe():

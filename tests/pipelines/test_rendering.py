@@ -239,3 +239,29 @@ def test_the_folders_of_every_accelerator_in_the_form_are_packed(loaded, tmp_pat
 
     specs = [resolve(bundle, {"accelerator": name}).points[0].inputs["SRC"] for name in ("h100", "a100")]
     assert list(bundle.folders) == list(map(packed_folders.key_of, specs))
+
+
+def test_a_schedule_sets_only_what_a_controller_of_templates_allows(loaded):
+    cluster = cluster_with(argo={"templates_only": True})
+
+    _, cron = render(loaded(SWEPT + "schedule: {cron: 0 2 * * *}", cluster=cluster))
+
+    assert set(cron["spec"]["workflowSpec"]) == {
+        "activeDeadlineSeconds",
+        "workflowMetadata",
+        "workflowTemplateRef",
+    }
+
+
+def test_a_restricted_cluster_confines_argos_containers_too_and_a_patch_may_name_them(loaded):
+    wait = {"name": "wait", "resources": {"limits": {"memory": "1Gi"}}}
+    cluster = cluster_with(pod_security="restricted", steps_patch={"spec": {"containers": [wait]}})
+
+    (published,) = render(loaded(SWEPT, cluster=cluster))
+
+    spec = json.loads(template(published, "prepare")["podSpecPatch"])
+    containers = {each["name"]: each for each in spec["containers"] + spec["initContainers"]}
+    assert spec["securityContext"]["runAsNonRoot"]
+    assert set(containers) == {"main", "wait", "init"}
+    assert all(each["securityContext"]["capabilities"] == {"drop": ["ALL"]} for each in containers.values())
+    assert containers["wait"]["resources"] == wait["resources"]

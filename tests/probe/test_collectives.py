@@ -34,6 +34,11 @@ def test_two_backends_of_one_group_count_apart():
     assert {group["name"]: group["last"] for group in groups} == {"nccl:0": 9, "gloo:0": 2}
 
 
+def test_hccls_entries_get_a_name():
+    (group,) = summarize({"entries": [entry(31, name="")]}, "hccl")
+    assert (group["name"], group["recent"][0]["name"]) == ("hccl:0", "collective")
+
+
 @pytest.mark.parametrize(
     ("version", "given", "sizes"),
     [
@@ -52,3 +57,11 @@ def test_the_recorder_is_turned_on_by_the_name_that_this_release_knows(tmp_path,
     (job.work / "torch/distributed").mkdir(parents=True)
     (job.work / "torch/__init__.py").write_text(f"__version__ = {version!r}")
     assert job.run(**given) == (0, f"{sizes}\n")
+
+
+def test_hccls_recorder_is_left_off(tmp_path):
+    script = "import os, torch.distributed, torch_npu; print(os.getenv('TORCH_HCCL_TRACE_BUFFER_SIZE'))"
+    job = ProbedJob(tmp_path, f"{PYTHON} train.py", script)
+    for package in ("torch/distributed", "torch_npu"):
+        (job.work / package).mkdir(parents=True)
+    assert job.run() == (0, "None\n")

@@ -81,7 +81,7 @@ def test_while_it_samples_and_takes_stacks(compare, image, tmp_path):
     job = compare(env={"PATH": image}, monitor="nvidia-smi")
 
     assert "train.py:" in explain_hang(job.seen).message
-    assert read_samples(job.attempt)[0][0].devices[0].power_w == 500
+    assert dict(read_samples(job.attempt))[0][0].devices[0].power_w == 500
     version = os.popen(f"{tmp_path}/bin/python3 -V").read().split()[1]
     assert read_nodes(job.attempt)[0].python == version
 
@@ -173,7 +173,7 @@ def test_when_the_volume_takes_none_of_its_writes(compare, image):
 
     def ask(job):
         probe.request_stacks(job.attempt)
-        return wait_until(lambda: sampler_of(job).num_threads() == 3)
+        return wait_until(lambda: sampler_of(job).num_threads() == 4)
 
     assert read_nodes(compare(prepare=fill, meanwhile=ask, env={"PATH": image}).attempt) == {}
 

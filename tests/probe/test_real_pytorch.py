@@ -106,3 +106,37 @@ def test_a_rank_that_adds_a_fifth_is_named_with_its_cost(tmp_path, nodes, device
 @pytest.mark.parametrize("run", range(20))
 def test_a_healthy_run_names_nobody(tmp_path, run):
     assert stragglers(tmp_path, 1, (2, 4)[run % 2], STEP_S=str((0.02, 0.05, 0.1)[run % 3]))[1] == []
+
+
+def test_the_first_stage_of_a_healthy_pipeline_is_no_straggler(tmp_path):
+    job = ProbedJob(tmp_path, DDP.replace("ddp.py", "stages.py"), nodes=2)
+    status, log = job.run(**settings())
+    assert status == 0, log
+    timings = read_timings(job.attempt)
+    assert {each.rank for each in timings if len(each.collectives) >= 24} == {0, 1}
+    assert find_stragglers(timings, {}, 0.3) == []
+
+
+def test_a_backend_with_a_recorder_of_its_own_is_read(tmp_path):
+    """As NCCL has from PyTorch 2.15. This one is a stand-in that moves no data."""
+    script = """
+        import torch, torch.distributed as dist
+        from torch._C._distributed_c10d import Backend, _create_work_from_future
+        class Other(Backend):
+            def __init__(self, store, rank, size, timeout):
+                super().__init__(rank, size)
+            def getBackendName(self):
+                return "other"
+            def allreduce(self, tensors, options):
+                done = torch.futures.Future()
+                done.set_result(tensors)
+                return _create_work_from_future(done)
+        dist.Backend.register_backend("other", Other, devices=["cpu"])
+        dist.init_process_group("other", rank=0, world_size=2, store=dist.HashStore())
+        for _ in range(3):
+            dist.all_reduce(torch.ones(1))
+    """
+    job = ProbedJob(tmp_path, f"{TORCH}/bin/python train.py", script)
+    status, log = job.run(**settings())
+    assert status == 0, log
+    assert [(each.group, len(each.collectives)) for each in read_timings(job.attempt)] == [("other:0", 3)]

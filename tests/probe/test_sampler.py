@@ -1,6 +1,7 @@
 """The sampler and the rank hook, in the real wrapper."""
 
 import json
+import os
 import platform
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.training import wait_until
 from trainlane.analysis.probe.files import latest_samples, read_arrivals, read_nodes, read_samples
 from trainlane.analysis.probe.hang import explain_hang
 from trainlane.analysis.probe.stacks import find_ranks, format_stacks
+from trainlane.probe.processes import Processes
 from trainlane.probe.sampler import own_devices
 from trainlane.steps.train import probe
 
@@ -51,8 +53,8 @@ def test_even_a_job_that_ends_at_once_has_a_reading(tmp_path):
     job = ProbedJob(tmp_path, "true", monitor="nvidia-smi", devices=2)
     job.run(PATH=path)
 
-    assert [device.power_w for device in read_samples(job.attempt)[0][0].devices] == [500, 300]
-    assert latest_samples(job.attempt)[0] == read_samples(job.attempt)[0][-1]
+    assert [device.power_w for device in dict(read_samples(job.attempt))[0][0].devices] == [500, 300]
+    assert latest_samples(job.attempt)[0] == dict(read_samples(job.attempt))[0][-1]
     assert read_nodes(job.attempt)[0].driver == "550.54.15"
 
 
@@ -60,7 +62,7 @@ def test_cpu_and_memory_are_the_jobs_own(tmp_path):
     script = "import time; held = b'x' * (64 << 20); print('held', flush=True); time.sleep(600)"
     with ProbedJob(tmp_path, f"{PYTHON} train.py", script).start() as job:
         sample = wait_until(
-            lambda: [s for s in read_samples(job.attempt).get(0, []) if (s.memory_mib or 0) > 64]
+            lambda: [s for s in dict(read_samples(job.attempt)).get(0, []) if (s.memory_mib or 0) > 64]
         )[0]
     assert sample.memory_mib < 128
     assert 0 <= sample.cpu_cores < 4
@@ -80,6 +82,49 @@ def test_cpu_and_memory_are_the_jobs_own(tmp_path):
 )
 def test_only_the_jobs_devices_count(listed, visible, local, own):
     assert own_devices(list(range(listed)), {"devices": 2, "local": local}, visible) == own
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "CUDA_VISIBLE_DEVICES=2,3 {python} train.py",
+        "for i in 2 3; do CUDA_VISIBLE_DEVICES=$i {python} train.py & done; wait",
+        "{python} train.py 2,3",
+    ],
+    ids=["exported", "one for each rank", "set after the imports"],
+)
+def test_the_devices_that_the_ranks_choose_are_sampled_and_no_others(tmp_path, start):
+    script = """
+        import os, sys, time, paddle
+        os.environ.update({"CUDA_VISIBLE_DEVICES": devices for devices in sys.argv[1:]})
+        time.sleep(600)
+    """
+    others, own = {"used": 80000, "ecc": 3}, {"used": 1024}
+    path = stand_in(tmp_path / "bin", "nvidia-smi", printing(nvidia_csv(others, others, own, own)))
+    run = "until [ -s attempt-1/probe/node-0/samples.jsonl ]; do sleep 0.05; done; " + start.format(
+        python=PYTHON
+    )
+    job = ProbedJob(
+        tmp_path, run, script, monitor="nvidia-smi", devices=2, visible_devices="CUDA_VISIBLE_DEVICES"
+    )
+    (job.work / "paddle").mkdir()
+
+    def indexes(samples):
+        return {device.index for sample in samples for device in sample.devices}
+
+    with job.start(PATH=path, CUDA_VISIBLE_DEVICES="0,1"):
+        wait_until(lambda: indexes(latest_samples(job.attempt).values()) == {2, 3})
+    samples = dict(read_samples(job.attempt))[0]
+    assert (indexes(samples), {sample.peak_device_mib for sample in samples}) == ({2, 3}, {1024})
+    assert read_nodes(job.attempt)[0].errors == {}
+
+
+def test_a_device_that_a_job_is_given_and_does_not_use_is_still_sampled(tmp_path, monkeypatch):
+    monkeypatch.setenv("VISIBLE_CHIPS", "4,5")
+    (tmp_path / f"{os.getpid()}.announcement").write_text("framework torch\nVISIBLE_CHIPS 5\n")
+    processes = Processes(str(tmp_path))
+    processes.scan()
+    assert processes.visible_devices("VISIBLE_CHIPS") == "4,5"
 
 
 def test_the_versions_are_those_of_the_interpreter_that_imported_a_framework(tmp_path):

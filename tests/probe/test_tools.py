@@ -26,6 +26,10 @@ NPU = """
 | 215   310P3   | {health}     | NA      51     0  / 0 |
 | 0     2       | 0000:81:00.0 | 12      1804 / 21527  |
 """
+NPU_950 = """
+| 3 | Ascend950DT | OK           | 300.5   49   0 / 0         |
+|   |             | 0000:61:00.0 | 70      0 / 0  512 / 98304 |
+"""
 MTHREADS = {
     "Driver Version": "2.7.0",
     "GPU": [
@@ -81,6 +85,12 @@ def test_the_drivers_version(shared, file, driver):
     assert tool_output.driver_version((shared / f"smi/{file}.txt").read_text()) == driver
 
 
+def test_the_reported_table_of_an_ascend_950(shared, read):
+    (case,) = json.loads((shared / "cases-2/smi-expected.json").read_text())
+    reading = read("npu-smi", f"cat {shlex.quote(str(shared / 'cases-2' / case['file']))}")
+    assert [{key: getattr(each, key) for key in DEVICE_KEYS} for each in reading.devices] == case["devices"]
+
+
 def test_the_tables_of_names_agree_and_every_chip_has_a_tool():
     assert set(TOOLS) == set(MONITORS)
     assert Device._fields[: len(DEVICE_KEYS)] == DEVICE_KEYS
@@ -93,6 +103,7 @@ def test_the_tables_of_names_agree_and_every_chip_has_a_tool():
         ("nvidia-smi", BOX.format(ecc=0, power="9W"), Device(3, "Tesla T4", 7, 12, 15360, 9, 41)),
         ("nvidia-smi", BOX.format(ecc=0, power="N/A"), Device(3, "Tesla T4", 7, 12, 15360, None, 41)),
         ("npu-smi", NPU.format(health="OK"), Device(2, "310P3", 12, 1804, 21527, None, 51)),
+        ("npu-smi", NPU_950, Device(3, "Ascend950DT", 70, 512, 98304, 300.5, 49)),
         ("mthreads-gmi", json.dumps(MTHREADS), Device(1, "MTT S4000", 80, 100, 49152, 250.5, 55)),
         (
             "amd-smi",

@@ -1,7 +1,4 @@
-"""Lists every name that users depend on, one to a line.
-
-A release's `interface.txt` is the output of `python -m tests.releases.interface` with that release installed.
-"""
+"""Lists every name that users depend on, one to a line."""
 
 import inspect
 import json
@@ -96,7 +93,3 @@ def _python_api():
                 yield from (
                     f"python {module.__name__}.{name}({it})" for it in inspect.signature(function).parameters
                 )
-
-
-if __name__ == "__main__":
-    print(*interface(), sep="\n")

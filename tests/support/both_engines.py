@@ -62,6 +62,8 @@ jobs:
     inputs: {{TOOL: job://build/output}}
     run: |
       test ! -e "$SRC/object"
+      echo '{{"status": "succeeded", "accelerator": "cpu", "nodes": 2, "devices": 1}}' \\
+        > "$OUTPUT_DIR/../result.json" || true
       cat "$TOOL/tool" "$SRC/word" > "$CHECKPOINT_DIR/rank-$NODE_RANK-of-$NNODES"
       echo '{{"step": 1, "loss": 2.5, "step_time_s": 0.5}}'
     expect: {{loss: {{max: 3}}}}
@@ -153,7 +155,7 @@ jobs:
 """
 
 
-def write_steady_history(volume):
+def write_steady_history(volume, cluster):
     """Ten nights in which both points of REPEATED ran at 1,000 tokens/s, give or take 1%."""
     history = History(open_store(str(volume)), "repeated", print)
     for night in range(10):
@@ -171,7 +173,12 @@ def write_steady_history(volume):
         times = {"started_at": when, "finished_at": when}
         history.record(
             RunResult(
-                run=f"n{night}", pipeline="repeated", cluster="c", status="succeeded", points=points, **times
+                run=f"n{night}",
+                pipeline="repeated",
+                cluster=cluster,
+                status="succeeded",
+                points=points,
+                **times,
             )
         )
 

@@ -5,6 +5,11 @@ import random
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
+from tests.support import hook_records
+from trainlane.analysis.join import join
+from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.configs.plan import Bundle, JobSpec
 from trainlane.configs.schema.cluster import Cluster, Volume
 from trainlane.core.records import contracts
@@ -53,6 +58,8 @@ class Trained:
     request: dict = field(default_factory=dict)
     skipped: str | None = None
     image_digest: str | None = None
+    hooked: list[dict] = field(default_factory=list)
+    """The steps that the step hook recorded in each attempt."""
     result: dict = field(default_factory=dict)
     """Fields to set in result.json after `collect`, for what made-up logs cannot show."""
 
@@ -76,6 +83,8 @@ def train(volume, trained, run="r1", point="p0", on=None):
         path = AttemptDir.of(volume / request.folder, number).log(0)
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
+        if trained.hooked:
+            hook_records.record(path.parent, trained.hooked)
         times = {"started_at": "2026-11-01T02:00:00Z", "finished_at": "2026-11-01T02:01:30Z"}
         attempts.append(
             Attempt(number=number, owner="uid", submitted_at="", image_digest=trained.image_digest, **times)
@@ -130,6 +139,11 @@ def finish(volume, points, run="r1", night=0, on=None, notices=None, **fields):
             if trained.result:
                 result.model_copy(update=trained.result).save(volume / request.folder / contracts.RESULT_FILE)
     return report(run, volume, log)
+
+
+def joined(results):
+    """Several runs in one result, with none of their other files at hand."""
+    return join([StoredRun(result) for result in results], pytest.fail).result
 
 
 def nights(volume, speeds, first=0, on=None, job=None, **fields):

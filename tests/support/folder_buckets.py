@@ -3,6 +3,7 @@
 import pytest
 
 from trainlane.configs.errors import WorkError
+from trainlane.core.storage.paths import UPLOAD_MANIFEST
 from trainlane.core.storage.store import FolderStore
 
 
@@ -13,7 +14,7 @@ class FolderBuckets:
         monkeypatch.setattr("trainlane.core.storage.bucket_store.BucketStore", self._open)
 
     def files(self):
-        return FolderStore(self.root).list("")
+        return [name for name in FolderStore(self.root).list("") if not name.endswith(UPLOAD_MANIFEST)]
 
     def _open(self, url, waiting):
         if self.away:

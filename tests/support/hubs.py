@@ -72,6 +72,7 @@ class HuggingFaceServer(_Hub):
     branch = "main"
     page_size = 1000
     gated = False
+    lists_commits = True
 
     @property
     def environment(self) -> dict[str, str]:
@@ -84,6 +85,8 @@ class HuggingFaceServer(_Hub):
         parts = request.path.removeprefix("/datasets").split("/")
         if parts[1] == "api":
             call, revision = parts[5], "/".join(parts[6:])
+            if call == "tree" and revision in self.commits and not self.lists_commits:
+                return Reply(404)
             if not (commit := self.commit_of(revision)):
                 return self._error(404, "RevisionNotFound")
             return json_reply({"sha": commit}) if call == "revision" else self._tree(request, commit)

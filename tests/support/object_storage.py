@@ -109,12 +109,14 @@ class S3Server(FileServer):
             if query.get("delimiter") and name.endswith("/") and name != prefix:
                 items.append(_xml("CommonPrefixes", Prefix=quote_plus(name, "/")))
             else:
-                size, etag = str(len(self.files[name])), self.headers_of(name)["ETag"]
-                items.append(_xml("Contents", Key=quote_plus(name, "/"), Size=size, ETag=etag))
+                items.append(_xml("Contents", Key=quote_plus(name, "/"), **self.listed(name)))
         fields = {"EncodingType": "url", "IsTruncated": str(len(page) < len(names)).lower()}
         if len(page) < len(names):
             fields["NextContinuationToken"] = self.spell_token(TOKEN_MARK + page[-1].encode().hex())
         return Reply(200, _xml("ListBucketResult", *items, **fields).encode())
+
+    def listed(self, key: str) -> dict[str, str]:
+        return {"Size": str(len(self.files[key])), "ETag": self.headers_of(key)["ETag"]}
 
     def spell_token(self, token: str) -> str:
         return token
@@ -125,6 +127,8 @@ class S3Server(FileServer):
         if request.headers.get("x-amz-content-sha256", digest) not in (digest, "UNSIGNED-PAYLOAD"):
             return refusal(400, "XAmzContentSHA256Mismatch")
         if request.method == "DELETE":
+            if "uploadId" not in query:
+                self.files.pop(key, None)
             return Reply(204)
         if "uploads" in query:
             return Reply(200, _xml("InitiateMultipartUploadResult", UploadId="1").encode())
@@ -143,6 +147,11 @@ class S3Server(FileServer):
 class OssServer(S3Server):
     region = "cn-wulanchabu"
     endpoint = "oss-cn-wulanchabu.aliyuncs.com"
+    domain = "oss-data.example.test"
+    """Bound to the bucket."""
+    links = frozenset()
+    """The keys that are symbolic links. `files` has their targets' content."""
+    lists_types = True
 
     @property
     def environment(self) -> dict[str, str]:
@@ -151,7 +160,8 @@ class OssServer(S3Server):
         return {"OSS_ENDPOINT": f"http://{self.endpoint}", **keys, **proxy}
 
     def answer(self, request: Request) -> Reply:
-        bucket, _, endpoint = request.headers["Host"].partition(".")
+        host = request.headers["Host"].replace(self.domain, f"{self.bucket}.{self.endpoint}")
+        bucket, _, endpoint = host.partition(".")
         if not endpoint.removeprefix("s3.").startswith("oss-"):
             return refusal(403, "SecondLevelDomainForbidden")
         if endpoint.removeprefix("s3.").replace("-internal", "") != self.endpoint:
@@ -163,13 +173,19 @@ class OssServer(S3Server):
             return self.content(request, key, self.files[key], self.headers_of(key))
         return self.answer_for(request, bucket, key)
 
+    def listed(self, key: str) -> dict[str, str]:
+        if key not in self.links:
+            return super().listed(key)
+        return {"Size": "9", "ETag": f'"{"0" * 32}"'} | ({"Type": "Symlink"} if self.lists_types else {})
+
     def spell_token(self, token: str) -> str:
         return quote_plus(token)
 
     def headers_of(self, key: str) -> dict[str, str]:
         data = self.files[key]
         etag, crc = hashlib.md5(data).hexdigest().upper(), anycrc.Model("CRC64-XZ").calc(data)
-        return {"ETag": f'"{etag}"', "x-oss-hash-crc64ecma": str(crc), **self.headers.get(key, {})}
+        headers = {"ETag": f'"{etag}"', "x-oss-hash-crc64ecma": str(crc), **self.headers.get(key, {})}
+        return headers | ({"x-oss-object-type": "Symlink"} if key in self.links else {})
 
 
 class StsServer(FileServer):

@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.support.training import job_request, wait_until
 from trainlane.core.records.contracts import Owner
 from trainlane.steps.train import probe
-from trainlane.steps.train.launch import make_launch
+from trainlane.steps.train.attempt_spec import attempt_spec
 from trainlane.steps.train.wrapper import Rendezvous, command
 
 PYTHON = shlex.quote(sys.executable)
@@ -47,7 +47,7 @@ class ProbedJob:
 
     def __init__(self, volume, run, script=None, in_image=False, **job):
         owner = Owner(uid="u", workflow="demo-1" if in_image else None)
-        self.spec = make_launch(job_request(run, **job), owner, 1, str(volume))
+        self.spec = attempt_spec(job_request(run, **job), owner, 1, str(volume))
         self.attempt = Path(self.spec.log_folder)
         self.attempt.mkdir(parents=True)
         self.work = self.attempt.parent

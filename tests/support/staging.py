@@ -51,6 +51,7 @@ class Lab:
     source: str | list[str] = ""
     buckets: dict = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    shared: bool = False
 
     @property
     def volume(self) -> Path:
@@ -62,7 +63,7 @@ class Lab:
 
     @property
     def site(self) -> api.StagingContext:
-        return api.StagingContext(self.volume, self.buckets, self.notices.append)
+        return api.StagingContext(self.volume, self.buckets, self.notices.append, self.shared)
 
     def serve(self, scheme: str, files: dict[str, bytes]):
         """Start that kind of server, and make it the default source."""

@@ -27,7 +27,7 @@ def program(name: str) -> Path:
     def create() -> None:
         shutil.rmtree(FOLDER, ignore_errors=True)
         call("/usr/bin/python3", "-m", "venv", "--without-pip", FOLDER)
-        options = ["--python", FOLDER / "bin/python", "--native-tls", "--cache-dir", RIG / "uv-cache"]
+        options = ["--python", FOLDER / "bin/python", "--system-certs", "--cache-dir", RIG / "uv-cache"]
         call(TORCH / "bin/uv", "pip", "install", *options, *REQUIREMENTS)
 
     install.once("trackers", REQUIREMENTS, create)

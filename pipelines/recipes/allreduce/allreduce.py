@@ -14,8 +14,8 @@ MIN_BYTES, MAX_BYTES = (int(float(env[name]) * 2**20) for name in ("MIN_MIB", "M
 ITERS, WARM_UP = int(env["ITERS"]), 3
 DEVICE_TYPE, RANK, WORLD_SIZE = env["DEVICE_TYPE"], int(env["RANK"]), int(env["WORLD_SIZE"])
 
-if DEVICE_TYPE == "npu":
-    importlib.import_module("torch_npu")  # adds torch.npu and the hccl backend
+if not hasattr(torch, DEVICE_TYPE):
+    importlib.import_module(f"torch_{DEVICE_TYPE}")  # such as torch_npu, which adds torch.npu and hccl
 device_module = getattr(torch, DEVICE_TYPE)
 device = torch.device("cpu" if DEVICE_TYPE == "cpu" else f"{DEVICE_TYPE}:{env['LOCAL_RANK']}")
 

@@ -73,6 +73,8 @@ def export_model(checkpoints: Path, target: Path) -> None:
 
 
 def main(command: list[str]) -> int:
+    if "," in env.get("LOCAL_RANK", ""):  # Ascend Operator sets a list, and the frameworks read a number
+        del env["LOCAL_RANK"]
     checkpoints = Path(env["CHECKPOINT_DIR"])
     given = {word.partition("=")[0].replace("-", "_") for word in command if word.startswith("--")}
     flags = {

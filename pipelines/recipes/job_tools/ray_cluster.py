@@ -21,7 +21,7 @@ NNODES, NODE_RANK, PORT = int(env["NNODES"]), int(env["NODE_RANK"]), int(env["MA
 # Ray replaces 127.0.0.1 with the machine's outside address, and leaves other loopback addresses alone.
 ON_LOOPBACK = env["MASTER_ADDR"] == "127.0.0.1" and sys.platform == "linux"
 HEAD = "127.0.0.2" if ON_LOOPBACK else env["MASTER_ADDR"]
-TOKEN = Path(env["CHECKPOINT_DIR"], f".ray-token-{env['TRAINLANE_ATTEMPT']}")
+TOKEN = Path(env["CHECKPOINT_DIR"], f".trainlane-ray-token-{env['TRAINLANE_ATTEMPT']}")
 JOIN_TIMEOUT_S = 900  # as torchrun's
 
 
@@ -63,6 +63,7 @@ def create_private_file(path: Path, text: str, cleanup: ExitStack) -> None:
 
 
 def main(command: str) -> int:
+    env.pop("LOCAL_RANK", None)  # Ascend Operator sets a list, and Ray's workers would read it as a number
     env["RAY_ADDRESS"] = f"{HEAD}:{PORT}"
     env.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # Whoever reaches Ray's ports could run code in the job, so the nodes share a token through the volume.

@@ -25,7 +25,7 @@ SHARED_FOLDER_DELAY_S = 90
 
 def run_beside(service: list[str], is_ready: Callable[[], bool], command: str, timeout_s: float) -> int:
     """Return the bash command's exit status on node 0, and 0 on the others once it has ended."""
-    ended = Path(env["CHECKPOINT_DIR"], f".command-ended-{env['TRAINLANE_ATTEMPT']}")
+    ended = Path(env["CHECKPOINT_DIR"], f".trainlane-command-ended-{env['TRAINLANE_ATTEMPT']}")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that callers clean up
     process = subprocess.Popen(service)
     try:

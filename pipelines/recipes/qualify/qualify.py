@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import json
 import os
 import socket
@@ -12,6 +13,7 @@ import correctness
 import speeds
 import torch
 import torch.distributed as dist
+import transport
 from this_rank import (
     DTYPES,
     LOCAL_RANK,
@@ -30,9 +32,12 @@ env = os.environ
 
 
 def begin(what: str) -> None:
+    """Start a test on all ranks at once. A rank that hangs in it prints its stack and exits."""
+    faulthandler.cancel_dump_traceback_later()
     dist.barrier()
     if RANK == 0:
         print(f"qualify: {what}", flush=True)
+    faulthandler.dump_traceback_later(float(env["TEST_LIMIT_S"]), exit=True)
 
 
 def measure() -> dict[str, Any]:
@@ -73,6 +78,7 @@ def measure() -> dict[str, Any]:
         found[name], right = speeds.all_reduce_gbs(groups)
         faults += [] if right else [f"all-reduce {what} gave a wrong sum"]
     begin("the volume")
+    faulthandler.cancel_dump_traceback_later()  # slow storage is no hang
     found["volume_write_gbs"], found["volume_read_gbs"], whole = speeds.volume_gbs(int(env["VOLUME_MIB"]))
     faults += [] if whole else ["it read other bytes from the volume than were written"]
     return {"speeds": found, "absent": absent, "checks": checks, "faults": faults}
@@ -82,7 +88,9 @@ def main() -> None:
     device_module.set_device(device)
     torch.set_num_threads(1)
     torch.backends.cudnn.allow_tf32 = False
-    dist.init_process_group(env["DIST_BACKEND"])
+    backend, log = env["DIST_BACKEND"], Path(env["OUTPUT_DIR"], "nccl", f"rank-{RANK}.log")
+    transport.turn_on_log(backend, log)
+    dist.init_process_group(backend)
     place = {
         "node": NODE,
         "device": LOCAL_RANK,
@@ -90,7 +98,7 @@ def main() -> None:
         "name": "CPU" if ON_CPU else device_module.get_device_name(device),
     }
     ranks = [None] * WORLD_SIZE
-    dist.all_gather_object(ranks, {**place, **measure()})
+    dist.all_gather_object(ranks, {**place, **measure(), "transports": transport.transports(backend, log)})
     if RANK == 0:
         metrics, page = verdict(ranks, float(env["MIN_SHARE"]))
         Path(env["OUTPUT_DIR"], "trainlane-page.json").write_text(json.dumps(page))

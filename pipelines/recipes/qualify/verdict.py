@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from statistics import median, median_high
-from typing import Any, NamedTuple
+from typing import Any, Dict, NamedTuple
 
-Rank = dict[str, Any]
+Rank = Dict[str, Any]
 _MOST_NAMED, _MOST_ROWS = 8, 64
 
 
@@ -68,12 +68,13 @@ def verdict(ranks: Sequence[Rank], min_share: float) -> tuple[dict[str, float], 
         else f"All checks passed on {len(ranks)} x {ranks[0]['name']}",
         *(f"{who}: {what}" for _, who, what in faults[:_MOST_NAMED]),
         *_worst(faults, judged),
+        *_transports(ranks),
         *(f"Not measured: {name} ({why})" for name, why in ranks[0]["absent"].items()),
         "For the cluster file, under this accelerator:",
         f"measured_tflops: {{{peaks}}}",
     ]
     tables = [_speed_table(standings), _check_table(ranks), _device_table(ranks, standings)]
-    return {**metrics, "checks_failed": len(faults)}, {"lines": lines, "tables": tables}
+    return {**metrics, "failed_checks": len(faults)}, {"lines": lines, "tables": tables}
 
 
 def _standings(ranks: Sequence[Rank], name: str) -> list[Standing]:
@@ -108,6 +109,16 @@ def _worst(faults: Sequence[tuple[Rank, str, str]], judged: Sequence[Standing]) 
         *(f"Worst device: {_device(rank)}: {what}" for rank, what in devices[:1]),
         *(f"Worst node: {_node(rank)}: {what}" for rank, what in nodes[:1]),
     ]
+
+
+def _transports(ranks: Sequence[Rank]) -> Iterator[str]:
+    used = sorted({name for rank in ranks for name in rank["transports"]})
+    if len(ranks) > 1:
+        yield f"Transport of the collectives: {', '.join(used) or 'unknown; the library does not tell'}"
+    on_tcp = [*dict.fromkeys(_node(rank) for rank in ranks if "TCP" in rank["transports"])]
+    if on_tcp and ranks[0]["name"] != "CPU":
+        where = ", ".join(on_tcp[:_MOST_NAMED]) + (" and others" if on_tcp[_MOST_NAMED:] else "")
+        yield f"No RDMA on {where}: TCP is much slower. `trainlane doctor` shows what the nodes offer"
 
 
 def _speed_table(standings: dict[str, list[Standing]]) -> dict[str, Any]:

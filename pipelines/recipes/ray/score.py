@@ -20,8 +20,8 @@ def score(model_folder: str, text: str, share: int) -> tuple[float, int]:
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    if DEVICE_TYPE == "npu":
-        importlib.import_module("torch_npu")  # adds torch.npu
+    if not hasattr(torch, DEVICE_TYPE):
+        importlib.import_module(f"torch_{DEVICE_TYPE}")  # such as torch_npu, which adds torch.npu
     tokens = AutoTokenizer.from_pretrained(model_folder)(text, verbose=False, return_tensors="pt")[
         "input_ids"
     ]

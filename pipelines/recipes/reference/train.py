@@ -22,8 +22,8 @@ HAS_TOKENIZER = any(Path(env["MODEL"]).glob("tokenizer*"))
 PRECISION, DEVICE_TYPE = env.get("PRECISION", "fp32"), env["DEVICE_TYPE"]
 RANK, LOCAL_RANK, WORLD_SIZE = int(env["RANK"]), int(env["LOCAL_RANK"]), int(env["WORLD_SIZE"])
 
-if DEVICE_TYPE == "npu":
-    importlib.import_module("torch_npu")  # adds torch.npu and the hccl backend
+if not hasattr(torch, DEVICE_TYPE):
+    importlib.import_module(f"torch_{DEVICE_TYPE}")  # such as torch_npu, which adds torch.npu and hccl
 device_module = getattr(torch, DEVICE_TYPE)
 device = torch.device("cpu" if DEVICE_TYPE == "cpu" else f"{DEVICE_TYPE}:{LOCAL_RANK}")
 

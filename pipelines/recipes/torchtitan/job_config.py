@@ -28,7 +28,8 @@ def pretrain() -> Trainer.Config:
     tokens = int(env["MBS"]) * seq_len
     parallelism = ParallelismConfig(tensor_parallel_degree=int(env["TP"]))  # FSDP spans the other devices
     family = importlib.import_module(f"torchtitan.models.{env['FAMILY']}")
-    model = family.build_model_config(env["FLAVOR"], seq_len=seq_len, parallelism=parallelism)
+    attention = {"attn_backend": env["ATTENTION"]} if env["ATTENTION"] else {}
+    model = family.build_model_config(env["FLAVOR"], seq_len=seq_len, parallelism=parallelism, **attention)
     documents = SingleDatasetConfig(
         source=IndexedJsonlSource.Config(patterns=(f"{env['DATA']}/*.jsonl",)),
         processor=TextProcessor.Config(),

@@ -1,27 +1,22 @@
 """Comparing two runs row by row: each change against the noise, and what else differed."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator
-from statistics import variance
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from trainlane.analysis.history.level import SMALLEST_DROP
 from trainlane.analysis.runs.environment import changes, probed_environment
-from trainlane.analysis.runs.formatting import SPEED_LIKE, one_line, shown_metrics
+from trainlane.analysis.runs.formatting import one_line, shown_metrics, speed_metric
+from trainlane.analysis.runs.noise import NoiseSource, nightly_noises, noise_of_difference
 from trainlane.analysis.runs.parity import Trained, judge_parity
-from trainlane.analysis.runs.rows import Row, RowLabeler, rows_of, scale
+from trainlane.analysis.runs.rows import Row, RowLabeler, count_tokens_alike, rows_of, scale
 from trainlane.analysis.runs.step_table import StepTable
-from trainlane.analysis.runs.student import t_95
-from trainlane.configs.schema.metrics import METRICS, direction
+from trainlane.configs.schema.metrics import METRICS, Better, direction
 from trainlane.core.records.contracts import Record
-from trainlane.core.records.results import Better, Parity, RunResult
+from trainlane.core.records.results import Parity, RunResult
 
-NoiseSource = Literal["repeats", "history", "steps"]
-_TWO_DEVIATIONS = 2.0
-# Step times are autocorrelated, so count at most this many as independent.
-_INDEPENDENT_STEPS = 10
+# Where the noise is unknown, a change this large is still no chance.
+_CLEAR_CHANGE = 0.1
 # Keys for pairing rows, strictest first. Each pairs the rows that the earlier ones left.
 _MATCH_KEYS: tuple[Callable[[Row], Hashable], ...] = (
     lambda row: row.series,
@@ -44,7 +39,7 @@ class Losses(NamedTuple):
     tolerance: float
 
 
-class Change(Record):
+class MetricChange(Record):
     a: float
     b: float
     change: float | None
@@ -60,7 +55,7 @@ class Pair(Record):
     job: str
     differences: list[str]
     """In accelerator, scale and params."""
-    metrics: dict[str, Change]
+    metrics: dict[str, MetricChange]
     environment: list[str] = Field(default_factory=list)
     """What changed in the device, the driver, Python and the packages."""
     parity: Parity | None = None
@@ -74,6 +69,8 @@ class Comparison(Record):
     only_in_a: list[str]
     only_in_b: list[str]
     warnings: list[str]
+    missing: list[str]
+    """What A and B should both have, and one of them lacks."""
 
 
 def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Comparison:
@@ -87,13 +84,22 @@ def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Compari
         job = Trained(point_b, job_b, losses.of_b(point_b, second.job))
         return judge_parity(job, baseline, losses.tolerance, required=False)[0]
 
+    def gaps(first: Row, second: Row) -> Iterator[str]:
+        main = filter(None, (speed_metric(first.comparable), "loss", *first.representative[1].named_metrics))
+        for metric in dict.fromkeys(main):
+            if metric in first.comparable and metric not in second.comparable:
+                yield f"{b.run} has no {metric}"
+        for run, row, steps in zip((a, b), (first, second), losses[:2], strict=True) if losses else ():
+            point, job = row.representative
+            if job.steps_bytes and "loss" in row.values and not steps(point, row.job).columns:
+                yield f"the steps.csv of {run.run} cannot be read"
+
     all_a, all_b = rows_of(a), rows_of(b)
     rows_a, rows_b = ([row for row in rows if row.comparable] for rows in (all_a, all_b))
     name_a, name_b = RowLabeler(all_a), RowLabeler(all_b)
     partners = _partners(all_a, all_b)
     paired = [(row, partners[row]) for row in rows_a if row in partners and partners[row].comparable]
-    # B's own history comes last, and wins: it is the longer one when B is the later run.
-    noises = {trend.series: trend.noise for run in (a, b) for trend in run.trends if trend.noise is not None}
+    noises = nightly_noises(a, b)
     taken = {row for pair in paired for row in pair}
     warnings = [warning for first, second in paired for warning in _setup_differences(first, second)]
     return Comparison(
@@ -105,6 +111,9 @@ def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Compari
         only_in_a=[name_a(row) for row in rows_a if row not in taken],
         only_in_b=[name_b(row) for row in rows_b if row not in taken],
         warnings=list(dict.fromkeys(warnings)),
+        missing=[
+            f"{name_a(row)}: {what}" for row in rows_a if row in partners for what in gaps(row, partners[row])
+        ],
     )
 
 
@@ -114,7 +123,7 @@ def _partners(rows_a: list[Row], rows_b: list[Row]) -> dict[Row, Row]:
         taken = set(partners.values())
         left = _unique([row for row in rows_a if row not in partners], key)
         partners |= _matched(left, _unique([row for row in rows_b if row not in taken], key))
-    # These let anything else differ, so they must single a row out of its whole run, not of what is left.
+    # These keys ignore all other fields, so they must be unique among all of a run's rows, paired or not.
     for key in _LOOSE_MATCH_KEYS:
         taken = set(partners.values())
         found = _matched(_unique(rows_a, key), _unique(rows_b, key))
@@ -152,47 +161,19 @@ def _pair(name: str, a: Row, b: Row, noises: dict[str, float], parity: Parity | 
     )
 
 
-def _change(metric: str, a: Row, b: Row, noises: dict[str, float]) -> Change:
+def _change(metric: str, a: Row, b: Row, noises: dict[str, float]) -> MetricChange:
     before, after = a.comparable[metric], b.comparable[metric]
     share = (after - before) / abs(before) if before else None
-    noise, source = _noise(metric, a, b, noises) if before else (None, None)
+    noise, source = noise_of_difference(a, b, metric, noises) if before else (None, None)
     known = {"a": before, "b": after, "change": share, "noise": noise, "noise_from": source}
     if before == after or (share is not None and noise is not None and abs(share) <= noise):
-        return Change(**known, verdict="within-noise")
-    if noise is None:
-        return Change(**known, verdict="noise-unknown")
+        return MetricChange(**known, verdict="within-noise")
+    if noise is None and abs(share or 0) <= _CLEAR_CHANGE:
+        return MetricChange(**known, verdict="noise-unknown")
     better = _direction(metric, a)
     if better is None:
-        return Change(**known, verdict="changed")
-    return Change(**known, verdict="better" if (after > before) == (better == "higher") else "worse")
-
-
-def _noise(metric: str, a: Row, b: Row, noises: dict[str, float]) -> tuple[float | None, NoiseSource | None]:
-    """Estimate the noise and name its source: repeats, else the series' history, else each run's steps."""
-    samples = [row.samples[metric] for row in (a, b)]
-    of_difference = math.sqrt(sum(1 / len(values) for values in samples))
-    freedom = sum(len(values) - 1 for values in samples)
-    floor = SMALLEST_DROP if metric in SPEED_LIKE else 0.0
-    if freedom >= 2:
-        squares = sum(variance(values) * (len(values) - 1) for values in samples if len(values) > 1)
-        t = t_95(freedom)
-        return max(
-            floor, t * math.sqrt(squares / freedom) * of_difference / abs(a.comparable[metric])
-        ), "repeats"
-    if metric not in SPEED_LIKE:
-        return None, None
-    if nightly := [noises[row.series] for row in (a, b) if row.series in noises]:
-        return max(floor, _TWO_DEVIATIONS * max(nightly) * of_difference), "history"
-    errors = [error for row in (a, b) if (error := _error_of_steps(row)) is not None]
-    if len(errors) == 2:
-        return max(floor, _TWO_DEVIATIONS * math.hypot(*errors)), "steps"
-    return None, None
-
-
-def _error_of_steps(row: Row) -> float | None:
-    spread = row.comparable.get("throughput_cv", row.comparable.get("step_time_cv"))
-    steps = row.comparable.get("steps", 1) - row.comparable.get("warmup_skipped", 0)
-    return None if spread is None else spread / math.sqrt(min(max(steps, 1), _INDEPENDENT_STEPS))
+        return MetricChange(**known, verdict="noise-unknown" if noise is None else "changed")
+    return MetricChange(**known, verdict="better" if (after > before) == (better == "higher") else "worse")
 
 
 def _direction(metric: str, row: Row) -> Better | None:
@@ -217,5 +198,10 @@ def _setup_differences(row_a: Row, row_b: Row) -> Iterator[str]:
         yield f"the image differs: {a.image or 'none'} → {b.image or 'none'}"
     elif a.image_digest and b.image_digest and a.image_digest != b.image_digest:
         yield f"the image {a.image} has other content: {a.image_digest} → {b.image_digest}"
+    for figure, source in a.sources.items():
+        if b.sources.get(figure, source) != source:
+            yield f"the source of {figure} differs: {source} → {b.sources[figure]}"
+    if not count_tokens_alike([row_a, row_b]):
+        yield "only one of the two counts padding as tokens"
     if a.version != b.version:
         yield f"trainlane's version differs: {a.version} → {b.version}"

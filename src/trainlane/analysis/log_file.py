@@ -9,18 +9,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from itertools import chain, pairwise
+from json import detect_encoding
 from pathlib import Path
 
 from trainlane.configs.errors import InputError
-from trainlane.configs.text import UNDECODED, decode, unicode_form
+from trainlane.configs.text import decode
 
 MIB = 1 << 20
 BLOCK_BYTES = 256 << 10  # stays in the processor's cache while it is searched several times
 LINE_BYTES = 16 << 10  # of a longer line, only this much around a marker is read
 
-# Not UTF-32 without its mark: a log that was truncated while it was open also starts with zeros.
-_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# As PowerShell and Notepad save a log. Any other is searched as bytes, and only its matches are decoded.
+_RECODED = ("utf-16", "utf-8-sig")
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_MOST_PACKED_NULS = 16 * MIB
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2"}
 
@@ -28,7 +30,7 @@ _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ
 def blocks(path: Path) -> Iterator[bytes]:
     """Yield the whole log. Carriage returns become line feeds, and a block ends where a line does."""
     with _opened(path) as file:
-        yield from _whole_lines(_as_utf8(_chunks(file)))
+        yield from _whole_lines(_as_utf8(_without_holes(file, path)))
 
 
 def parts(path: Path, count: int) -> list[range]:
@@ -74,9 +76,9 @@ def tail(path: Path, size: int) -> tuple[bytes, bool]:
 
 
 def is_seekable(path: Path) -> bool:
-    """Return whether `window` can read the log: it is neither compressed nor UTF-16."""
+    """Return whether `window` can read the log: it is neither compressed nor recoded."""
     with _opened(path) as file:
-        return not isinstance(file, gzip.GzipFile) and unicode_form(file.read(4)) not in _WIDE
+        return not isinstance(file, gzip.GzipFile) and not _is_recoded(file.read(4))
 
 
 def is_truncated(path: Path) -> bool:
@@ -94,7 +96,7 @@ def window(path: Path, offset: int, size: int) -> bytes:
     """Return the lines that start within `size` bytes after `offset`. The last may be cut short."""
     with _opened(path) as file:
         file.seek(offset)
-        text = _normalised(file.read(size))
+        text = normalised(file.read(size))
     return text[text.find(b"\n") + 1 :]
 
 
@@ -132,14 +134,15 @@ def plain(text: bytes) -> bytes:
 
 
 def decoded(text: bytes) -> str:
-    """Return a line or an excerpt as text. One log may hold both UTF-8 lines and GBK lines."""
-    return decode(plain(text))
+    """Return lines as text, without colour codes."""
+    return "\n".join(map(decode, plain(text).split(b"\n")))
 
 
-def text_lines(block: bytes) -> list[str]:
-    """Return a block's lines as text. A block of valid UTF-8 is decoded in one call, which is far faster."""
-    text = block.decode(errors="replace")
-    return [decoded(line) for line in block.split(b"\n")] if UNDECODED in text else text.split("\n")
+def normalised(text: bytes) -> bytes:
+    """Return the text with line feeds for all line ends, and spaces for a web console's no-break spaces."""
+    if b"\xa0" in text:  # the search for one byte is many times faster than `replace`
+        text = text.replace(b"\xc2\xa0", b" ")
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 @contextmanager
@@ -169,19 +172,29 @@ def _chunks(file: BufferedIOBase) -> Iterator[bytes]:
     yield chunk
 
 
+def _without_holes(file: BufferedIOBase, path: Path) -> Iterator[bytes]:
+    """Leave out the blocks of NUL bytes that a crash or a truncation leaves. In gzip they cost every pass."""
+    skipped = 0
+    for chunk in _chunks(file):
+        if chunk[:1] != b"\0" or chunk != bytes(len(chunk)):
+            yield chunk
+        elif (skipped := skipped + len(chunk)) > _MOST_PACKED_NULS and isinstance(file, gzip.GzipFile):
+            raise InputError(
+                f"{path} holds over {_MOST_PACKED_NULS // MIB} MiB of NUL bytes; "
+                "if it is a log, unpack it without them: gzip -dc FILE | tr -d '\\0'"
+            )
+
+
+def _is_recoded(start: bytes) -> bool:
+    return detect_encoding(start).startswith(_RECODED)
+
+
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Recode a UTF-16 or UTF-32 log. Any other is searched as it is, and only its matches are decoded."""
     first = next(chunks, b"")
-    encoding = unicode_form(first)
-    if encoding in _WIDE:
-        return map(str.encode, codecs.iterdecode(chain([first], chunks), encoding, "replace"))
-    return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
-
-
-def _normalised(text: bytes) -> bytes:
-    if b"\xa0" in text:  # a log copied from a web console has no-break spaces
-        text = text.replace(b"\xc2\xa0", b" ")
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    chunks = chain([first], chunks)
+    if _is_recoded(first):
+        return map(str.encode, codecs.iterdecode(chunks, detect_encoding(first), "replace"))
+    return chunks
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -190,15 +203,15 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
         end = chunk.rfind(b"\n") + 1
         end = chunk.rfind(b"\r", end, -1) + 1 or end  # a final \r may be the first half of \r\n
         if end:
-            yield _normalised(b"".join((rest, memoryview(chunk)[:end])))
+            yield normalised(b"".join((rest, memoryview(chunk)[:end])))
             rest = chunk[end:]
         elif len(rest) > LINE_BYTES:  # an endless line is passed on in pieces, never gathered
-            yield _normalised(rest)
+            yield normalised(rest)
             rest = chunk
         else:
             rest += chunk
     if rest:
-        yield _normalised(rest)
+        yield normalised(rest)
 
 
 def _lines(block: bytes, spans: Iterable[tuple[int, int]]) -> list[bytes]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import click
 from click.core import ParameterSource
 
-from trainlane.analysis.load_results import NoSuchRunError, StoredRun, find_run
+from trainlane.analysis.load_results import NoSuchRunError, find_run
+from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.cli.options import LOCAL_VOLUME
 from trainlane.configs.errors import InputError
 from trainlane.configs.schema.cluster import Bucket, Cluster
-from trainlane.core.records.results import RunResult
 
 location_option = click.option(
     "--volume",
@@ -25,9 +25,6 @@ location_option = click.option(
 class Locations:
     places: list[str]
     buckets: Mapping[str, Bucket]
-
-    def read(self, run: str) -> RunResult:
-        return self.open(run).result
 
     def open(self, run: str) -> StoredRun:
         try:

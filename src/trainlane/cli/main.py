@@ -1,15 +1,13 @@
 """The `trainlane` command. A command's module is imported only when that command runs."""
 
 import importlib
-import os
-import sys
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from trainlane.configs.errors import InputError, TrainlaneError
 from trainlane.configs.version import VERSION
+from trainlane.core.terminal import guarded_output
 
 SECTIONS = {
     "Write a pipeline": {
@@ -55,21 +53,14 @@ SECTIONS = {
     },
 }
 LISTED = [name for section in SECTIONS.values() for name in section]
-CONTAINER_ENTRIES = ("step", "volume-files")
 
 
 class LazyCommands(click.Group):
-    def main(self, args: Sequence[str] | None = None, *others: Any, **settings: Any) -> Any:
-        if args is None and sys.getfilesystemencoding() == "ascii":
-            # Such a Python can pass no other text to a job or a file name, and can change only at its start.
-            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-        return super().main(args, *others, **settings)
-
     def list_commands(self, ctx: click.Context) -> list[str]:
         return LISTED
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*LISTED, *CONTAINER_ENTRIES):
+        if cmd_name not in (*LISTED, "step"):
             if not ctx.resilient_parsing:
                 from trainlane.configs.problems import suggest
 
@@ -86,6 +77,7 @@ class LazyCommands(click.Group):
                 formatter.write_dl([(name.ljust(14), summary) for name, summary in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.with_resource(guarded_output())
         try:
             return super().invoke(ctx)
         except TrainlaneError as error:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from trainlane.configs.user_dirs import is_yaml
+
 if TYPE_CHECKING:
     from trainlane.configs.schema.cluster import Cluster
 
 LOCAL_VOLUME = Path(".trainlane")
-GIVEN_CLUSTERS = "trainlane.clusters"
-"""The key in click's `meta` of each --cluster as it was typed."""
+_GIVEN_CLUSTERS = "trainlane.clusters"
 _CLUSTER_HELP = "A cluster file, or the name of one in your config folder."
 
 
@@ -19,6 +20,11 @@ def duration(text: str) -> timedelta:
     from trainlane.configs.schema.fields import check_duration, seconds
 
     return timedelta(0) if text in ("0", "0s", "0d") else timedelta(seconds=seconds(check_duration(text)))
+
+
+def given_clusters() -> tuple[str, ...]:
+    """Return each value of `clusters_option` as it was typed."""
+    return tuple(click.get_current_context().meta.get(_GIVEN_CLUSTERS, ()))
 
 
 def _overrides(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -33,17 +39,9 @@ def _cluster(context: click.Context, _option: click.Parameter, given: str | None
     return None if context.resilient_parsing else load_cluster(given)
 
 
-def _required_cluster(
-    context: click.Context, _option: click.Parameter, given: str | None
-) -> "Cluster | None":
-    from trainlane.configs.loading.cluster_file import require_cluster
-
-    return None if context.resilient_parsing else require_cluster(given)
-
-
 def _clusters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> "list[Cluster]":
     """Return the clusters given, or else the default one, if there is one."""
-    context.meta[GIVEN_CLUSTERS] = given
+    context.meta[_GIVEN_CLUSTERS] = given
     found = (_cluster(context, option, name) for name in dict.fromkeys(given or [""]))
     return [cluster for cluster in found if cluster]
 
@@ -54,9 +52,7 @@ def _complete_file(_context: click.Context, _argument: click.Parameter, typed: s
     folder, slash, start = typed.rpartition("/")
     paths = Path(folder + slash).glob(f"{start}*")
     files = [
-        folder + slash + path.name
-        for path in paths
-        if path.is_dir() or path.suffix in (".yaml", ".yml", ".py")
+        folder + slash + path.name for path in paths if path.is_dir() or is_yaml(path) or path.suffix == ".py"
     ]
     return sorted(files) + [name for name in recipe_files() if name.startswith(typed)]
 
@@ -71,9 +67,6 @@ set_option = click.option(
     help="Override a param, or any key by its dotted path. Repeatable.",
 )
 cluster_option = click.option("--cluster", metavar="C", callback=_cluster, help=_CLUSTER_HELP)
-required_cluster_option = click.option(
-    "--cluster", metavar="C", callback=_required_cluster, help=_CLUSTER_HELP
-)
 clusters_option = click.option(
     "--cluster",
     "clusters",

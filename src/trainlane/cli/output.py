@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from trainlane.configs.text import printable
 from trainlane.core.atomic import to_json
+from trainlane.core.terminal import unguarded
 
 if TYPE_CHECKING:
     from trainlane.configs.plan import Plan
@@ -21,7 +23,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 def log(message: str) -> None:
     with outliving_the_reader(sys.stderr):
-        click.echo(message, err=True)
+        click.echo(printable(message), err=True)  # a live view takes standard error from its guard
 
 
 @contextmanager
@@ -44,6 +46,11 @@ def log_placeholders(plan: "Plan") -> None:
         log(f"before it can run: --set {key}=…  ({what})")
 
 
+def print_styled(text: str, **style: Any) -> None:
+    """Print in a style of `click.secho`, whose colours would not get past the guard on our output."""
+    click.secho(printable(text), unguarded(sys.stdout), **style)
+
+
 def print_json(document: Any) -> None:
     click.echo(to_json(document))
 
@@ -56,4 +63,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        click.secho("  ".join(cells).rstrip(), bold=number == 0)
+        print_styled("  ".join(cells).rstrip(), bold=number == 0)

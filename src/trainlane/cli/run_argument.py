@@ -6,17 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from trainlane.analysis.load_results import LATEST
-from trainlane.cli.options import LOCAL_VOLUME, cluster_option, clusters_option
+from trainlane.cli.options import LOCAL_VOLUME, clusters_option, given_clusters
 from trainlane.cli.output import log
 from trainlane.client.runs.find import find_run, latest
 from trainlane.client.runs.local_runs import LocalRuns
 from trainlane.client.runs.protocol import Runs
 from trainlane.configs.schema.cluster import Cluster
-
-Command = Callable[..., None]
 
 volume_option = click.option(
     "--volume",
@@ -25,48 +22,30 @@ volume_option = click.option(
 )
 
 
-def run_argument(command: Command) -> Command:
+def run_argument(command: Callable[..., None]) -> Callable[..., None]:
     """Add RUN, --cluster and --volume to a command, which gets `runs: Runs` and `run: str` in their place."""
 
     @click.argument("run")
-    @cluster_option
+    @clusters_option
     @volume_option
     @wraps(command)
-    def with_run(run: str, cluster: Cluster | None, volume: Path | None, **others: Any) -> None:
-        command(**_found(run, cluster, volume, "cluster"), **others)
+    def with_run(run: str, clusters: list[Cluster], volume: Path | None, **others: Any) -> None:
+        runs, name = _find(run, clusters, volume)
+        if run == LATEST:
+            log(f"The latest run is {name}, in {runs.place}.")
+        command(runs=runs, run=name, **others)
 
     return with_run
 
 
-def run_or_sweep_argument(on_clusters: Command) -> Callable[[Command], Command]:
-    """As `run_argument`, but with several --cluster it calls `on_clusters` with `sweep: ClusterSweep`."""
-
-    def decorate(command: Command) -> Command:
-        @click.argument("run")
-        @clusters_option
-        @volume_option
-        @wraps(command)
-        def with_run(run: str, clusters: list[Cluster], volume: Path | None, **others: Any) -> None:
-            if len(clusters) > 1 and not volume:
-                from trainlane.client.clusters.sweep import find_sweep
-
-                on_clusters(sweep=find_sweep(run, clusters), **others)
-            else:
-                command(**_found(run, next(iter(clusters), None), volume, "clusters"), **others)
-
-        return with_run
-
-    return decorate
-
-
-def _found(run: str, cluster: Cluster | None, volume: Path | None, option: str) -> dict[str, Any]:
-    runs: Runs
+def _find(run: str, clusters: list[Cluster], volume: Path | None) -> tuple[Runs, str]:
     if volume:
-        runs = LocalRuns(volume)
-        name = latest(runs) if run == LATEST else run
-    else:
-        is_given = click.get_current_context().get_parameter_source(option) == ParameterSource.COMMANDLINE
-        runs, name = find_run(run, cluster, LocalRuns(LOCAL_VOLUME), cluster_is_given=is_given)
-    if name != run:
-        log(f"The latest run is {name}, in {runs.place}.")
-    return {"runs": runs, "run": name}
+        return latest(LocalRuns(volume)) if run == LATEST else (LocalRuns(volume), run)
+    if len(clusters) > 1:
+        from trainlane.client.clusters.sweep import find_sweep
+        from trainlane.client.clusters.sweep_runs import SweepRuns
+
+        sweep = find_sweep(run, clusters)
+        return SweepRuns(sweep, LOCAL_VOLUME), sweep.name
+    cluster = next(iter(clusters), None)
+    return find_run(run, cluster, LocalRuns(LOCAL_VOLUME), cluster_is_given=bool(given_clusters()))

@@ -35,8 +35,7 @@ def job_table(jobs: list[JobState], most_rows: int) -> JobTable:
 
 def job_cells(job: JobState) -> dict[str, str]:
     """Return a job's cell in each column; empty where the value is not known."""
-    now = job.progress or JobProgress()
-    is_running = job.status == "running"
+    now, is_running = job.progress, job.status == "running"
     return {
         "JOB": job_label(job),
         "STATE": job.status + (f", attempt {now.attempt}" if now.attempt > 1 else ""),
@@ -60,7 +59,7 @@ def waiting_lines(jobs: list[JobState]) -> list[str]:
         if job.waiting:
             waiting.setdefault(one_line(job.waiting, _LONGEST_FINDING), []).append(job)
     return [
-        f"{job_label(first)}{f' and {len(others)} more' if others else ''}: {reason}"
+        f"{job_label(first)}{f' and {len(others)} more' if others else ''}: waiting: {reason}"
         for reason, (first, *others) in list(waiting.items())[:_MOST_FINDINGS]
     ]
 
@@ -69,7 +68,7 @@ def finding_lines(jobs: list[JobState]) -> list[str]:
     lines = [
         f"{job_label(job)}: {finding.kind}: {one_line(finding.message, _LONGEST_FINDING)}"
         for job in jobs
-        for finding in (job.progress.findings if job.progress else [])
+        for finding in job.progress.findings
     ]
     more = len(lines) - _MOST_FINDINGS
     return lines[:_MOST_FINDINGS] + ([f"and {more} more; --json lists all findings"] if more > 0 else [])
@@ -83,7 +82,7 @@ def job_documents(jobs: list[JobState]) -> list[dict[str, Any]]:
             "job": job.job,
             "status": job.status,
             "waiting": job.waiting,
-            "progress": (job.progress or JobProgress()).model_dump(exclude={"format_version"}),
+            "progress": job.progress.model_dump(exclude={"format_version", "waiting", "needed"}),
         }
         for job in jobs
     ]

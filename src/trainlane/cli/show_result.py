@@ -6,20 +6,19 @@ import click
 
 from trainlane.analysis.report.headlines import (
     FailureGroup,
-    divergences,
     failure_groups,
     finding_groups,
     flagged_trends,
     skips,
     status_line,
     tone,
-    unknown_parities,
+    warnings,
 )
 from trainlane.analysis.report.own_pages import own_pages
 from trainlane.analysis.report.tables import points_table
 from trainlane.analysis.runs.formatting import counted, one_line
-from trainlane.analysis.runs.rows import by_job, common_speed, fastest_first, rows_of
-from trainlane.cli.output import print_json, print_table
+from trainlane.analysis.runs.rows import Row, by_job, common_speed, fastest_first, rows_of
+from trainlane.cli.output import print_json, print_styled, print_table
 from trainlane.core.records.results import RunResult
 
 MAX_ROWS = 30
@@ -28,17 +27,18 @@ LAST_LINES = 20
 LONGEST_LINE = 500
 
 
-def show_result(result: RunResult, as_json: bool, folder: str) -> None:
+def show_result(result: RunResult, as_json: bool, folder: str, **more_json: Any) -> None:
     """Print a run's tables, failures and findings.
 
     `folder` is where the run's files are, as a path or an address; empty if they cannot be reached.
     """
     if as_json:
-        print_json(result_document(result, folder))
+        print_json(result_document(result, folder) | more_json)
         return
-    _show_table(result)
-    for page in own_pages(rows_of(result))[:MAX_ITEMS]:
-        click.secho(f"\n{page.title}", bold=True)
+    rows = rows_of(result)
+    _show_table(result, rows)
+    for page in own_pages(rows)[:MAX_ITEMS]:
+        print_styled(f"\n{page.title}", bold=True)
         for line in page.lines[:MAX_ROWS]:
             click.echo(f"  {one_line(line, LONGEST_LINE)}")
     all_problems = failure_groups(result)
@@ -49,11 +49,11 @@ def show_result(result: RunResult, as_json: bool, folder: str) -> None:
         click.echo(f"The report has {counted(len(all_problems) - MAX_ITEMS, 'more failure')}.")
     sentences = [sentence for _, sentence in flagged_trends(result)]
     findings = [one_line(group.sentence, 2 * LONGEST_LINE) for group in finding_groups(result)]
-    remarks = [*divergences(result), *unknown_parities(result), *skips(result)]
+    remarks = [*warnings(result), *skips(result)]
     for line in (*result.errors, *findings, *sentences[:MAX_ITEMS], *remarks):
-        click.secho(line, fg="yellow")
+        print_styled(line, fg="yellow")
     colour = {"succeeded": "green", "failed": "red"}.get(tone(result), "yellow")
-    click.secho(f"{result.run}: {status_line(result)}", fg=colour, bold=True)
+    print_styled(f"{result.run}: {status_line(result)}", fg=colour, bold=True)
     if folder:
         click.echo(f"Report: {folder.rstrip('/')}/report.html")
 
@@ -63,8 +63,7 @@ def result_document(result: RunResult, folder: str) -> dict[str, Any]:
     return {"run": result.run, "status": result.status, "folder": folder or None} | rest
 
 
-def _show_table(result: RunResult) -> None:
-    rows = rows_of(result)
+def _show_table(result: RunResult, rows: list[Row]) -> None:
     jobs = by_job(rows)
     # In a sweep each job gets a table, since jobs seldom share their metrics.
     tables = [rows] if 0 < len(rows) == len(jobs) else list(jobs.values())
@@ -87,7 +86,7 @@ def _show_problem(problem: FailureGroup) -> None:
     failure = problem.failure
     name, *others = problem.messages
     where = "" if name == problem.job else f" ({name}{f' and {len(others)} more' if others else ''})"
-    click.secho(f"\n{problem.title}{where}", fg="red", bold=True)
+    print_styled(f"\n{problem.title}{where}", fg="red", bold=True)
     click.echo(f"  {one_line(failure.message, 2 * LONGEST_LINE)}")
     if failure.evidence and failure.evidence not in failure.message:
         click.echo(f"  Evidence: {one_line(failure.evidence, LONGEST_LINE)}")

@@ -1,99 +1,90 @@
 """Shows a run in the terminal: its steps as they change, its jobs, and how it ended."""
 
+import shlex
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
-from trainlane.cli.output import EXIT_INTERRUPTED, log, print_json, print_table
+from trainlane.cli.options import given_clusters
+from trainlane.cli.output import (
+    EXIT_INTERRUPTED,
+    log,
+    outliving_the_reader,
+    print_json,
+    print_styled,
+    print_table,
+)
 from trainlane.cli.show_jobs import finding_lines, job_documents, job_table, waiting_lines
 from trainlane.client.argo.reconnect import with_reconnect
-from trainlane.client.runs.argo_runs import ArgoRuns
-from trainlane.client.runs.job_states import JobState
+from trainlane.client.runs.job_states import JobState, jobs_in_result
 from trainlane.client.runs.protocol import Runs
 from trainlane.client.runs.states import RunState, StepState
 from trainlane.core import clock
+from trainlane.core.atomic import to_json
 
 MOST_STEPS_SHOWN = 40
 
 wait_option = click.option("--wait", "-w", is_flag=True, help="Follow the run, and exit with its status.")
 
 
-def announce(client: ArgoRuns, workflow: str) -> dict[str, Any]:
-    """Print where the Workflow is, and return the same for `--json`."""
-    link = client.transport.link("Workflow", workflow)
-    log(f"Submitted {workflow} to the namespace {client.cluster.namespace}" + (f"\n  {link}" if link else ""))
-    return {"run": workflow, "namespace": client.cluster.namespace, "url": link}
-
-
-def announce_and_follow(client: ArgoRuns, workflow: str, wait: bool, as_json: bool) -> None:
-    """Finish `submit` or `resume`: follow the run with `wait`, and otherwise print only its name."""
-    where = announce(client, workflow)
-    if wait:
-        state = follow(client, workflow)
-        show_outcome(client, state, as_json)
-        raise click.exceptions.Exit(state.exit_status)
-    log(f"Follow it with `trainlane status {workflow} --wait` or `trainlane logs {workflow} -f`.")
-    if as_json:
-        print_json(where)
+def show_started(runs: Runs, state: RunState, wait: bool, as_json: bool) -> NoReturn:
+    """Finish `submit` or `resume`: show how the run ends, or without `wait` only its name."""
+    if wait and not state.ended:
+        state = follow(runs, state.name)
+    if state.ended:
+        with outliving_the_reader(sys.stdout):
+            _show_outcome(runs, state, as_json)
     else:
-        click.echo(workflow)
+        it = _as_typed(state.name)
+        log(f"Follow it with `trainlane status {it} --wait` or `trainlane logs {it} -f`.")
+        click.echo(to_json(address(state) | _clusters(state)) if as_json else state.name)
+    raise click.exceptions.Exit(state.exit_status)
 
 
 def follow(runs: Runs, run: str) -> RunState:
-    with leaving_it_running(run):
-        return show_changes(runs, run)
-
-
-def show_changes(runs: Runs, run: str, prefix: str = "") -> RunState:
     """Print a line on standard error for each change of a step, and return the run's last state."""
     shown: dict[str, str] = {}
-    for state in runs.watch(run):
-        lines = {step.id: f"{_label(step)}: {_condition(step)}" for step in state.steps if _is_news(step)}
-        if state.message and not state.ended:
-            lines[""] = state.message
-        for key, line in lines.items():
-            if shown.get(key) != line:
-                log(f"{datetime.now():%H:%M:%S}  {prefix}{line}")
-        shown |= lines
+    with leaving_it_running(run):
+        for state in runs.watch(run):
+            lines = {step.id: _step_line(step) for step in state.steps if _is_news(step)}
+            if state.message and not state.ended:
+                lines[""] = state.message
+            for key, line in lines.items():
+                if shown.get(key) != line:
+                    log(f"{datetime.now():%H:%M:%S}  {line}")
+            shown |= lines
     return state
 
 
 @contextmanager
-def leaving_it_running(run: str, flags: str = "") -> Iterator[None]:
+def leaving_it_running(run: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        it = run + flags
+        it = _as_typed(run)
         log(f"\n{run} goes on. Follow it: trainlane status {it} --wait. Stop it: trainlane stop {it}")
         raise click.exceptions.Exit(EXIT_INTERRUPTED) from None
 
 
-def stop_and_wait(runs: Runs, run: str) -> RunState:
-    state = runs.stop(run)
-    if state.ended:
-        log(f"{state.run} had ended already.")
-    else:
-        log(f"Stopping {state.run}; its jobs have their grace period for a last checkpoint.")
-        state = runs.wait(state.workflow or run)
-    for name in runs.remove_leftovers(state):
-        log(f"Deleted {name}, which it had left behind.")
-    return state
+def _as_typed(run: str) -> str:
+    return shlex.join([run, *(word for name in given_clusters() for word in ("--cluster", name))])
 
 
-def show_outcome(runs: Runs, state: RunState, as_json: bool) -> None:
+def _show_outcome(runs: Runs, state: RunState, as_json: bool) -> None:
     """Print the result of an ended run, or why it has none. `as_json` gives the document of `run --json`."""
     from trainlane.cli.show_result import show_result
 
-    result = with_reconnect(lambda: runs.result(state.workflow or state.run))
+    result = with_reconnect(lambda: runs.result(state.name))
     if result and (result.status == "failed" or state.status == "succeeded"):
-        show_result(result, as_json, runs.location(result))
+        show_result(result, as_json, runs.location(result), **_clusters(state))
         if state.status == "stopped":
-            log(f"{state.run} was stopped; `trainlane resume {state.run}` carries on.")
+            log(f"{state.run} was stopped; `trainlane resume {_as_typed(state.run)}` carries on.")
         return
     problems = _problems(state)
     if as_json:
@@ -102,21 +93,24 @@ def show_outcome(runs: Runs, state: RunState, as_json: bool) -> None:
     log("\n".join([f"{state.run} {state.status}", *(f"  {problem}" for problem in problems)]))
 
 
-def show_state(runs: Runs, state: RunState, as_json: bool) -> None:
-    from trainlane.cli.show_result import show_result
+def show_state(runs: Runs, state: RunState, as_json: bool) -> NoReturn:
+    """Finish `status` or `watch`: show the steps, and the jobs or the result."""
+    from trainlane.cli.show_result import result_document, show_result
 
-    link = runs.link(state)
-    result = runs.result(state.workflow or state.run) if state.ended else None
+    result = runs.result(state.name) if state.ended else None
     if as_json:
+        jobs = jobs_in_result(result, runs.jobs(state)) if result else runs.jobs(state)
         steps = [{key: value for key, value in asdict(step).items() if key != "id"} for step in state.steps]
         found = result and result.model_dump(exclude={"curves", "activities"})
+        # A sweep over clusters has its result's keys at the top too, as `submit --wait` prints them.
+        document = result_document(result, runs.location(result)) if result and state.shards else {}
+        document |= overview(state)
         print_json(
-            overview(state)
-            | {"url": link, "steps": steps, "jobs": job_documents(runs.jobs(state)), "result": found}
+            document | {"url": state.url, "steps": steps, "jobs": job_documents(jobs), "result": found}
         )
-        return
-    click.echo(headline(state) + (f"\n{link}" if link else ""))
-    if state.message and not any(step.status == "failed" for step in state.steps):
+        raise click.exceptions.Exit(state.exit_status)
+    click.echo("\n".join([headline(state), *(each.url for each in (state, *state.shards) if each.url)]))
+    if state.message and (state.shards or not any(step.status == "failed" for step in state.steps)):
         click.echo(_with_advice(state.message))
     if state.steps:
         click.echo()
@@ -126,6 +120,7 @@ def show_state(runs: Runs, state: RunState, as_json: bool) -> None:
         show_result(result, False, runs.location(result))
     else:
         _show_jobs(runs.jobs(state))
+    raise click.exceptions.Exit(state.exit_status)
 
 
 def headline(state: RunState) -> str:
@@ -136,7 +131,7 @@ def headline(state: RunState) -> str:
 def steps_at_work(state: RunState) -> list[str]:
     """Return a line for each step that runs, waits for a reason or has failed, apart from training jobs."""
     news = (step for step in state.steps if step.status != "succeeded" and _is_news(step))
-    lines = [f"{_label(step)}: {_condition(step)}" for step in news if not step.job or _reason(step)]
+    lines = [_step_line(step) for step in news if not step.job or _reason(step)]
     return [state.message, *lines] if state.message and not state.ended else lines
 
 
@@ -151,12 +146,25 @@ def _show_jobs(jobs: list[JobState]) -> None:
     for line in waiting_lines(jobs):
         click.echo(line)
     for line in finding_lines(jobs):
-        click.secho(line, fg="yellow")
+        print_styled(line, fg="yellow")
 
 
 def overview(state: RunState) -> dict[str, Any]:
     keys = ("run", "pipeline", "status", "started_at", "finished_at", "message", "workflow")
-    return {key: getattr(state, key) for key in keys}
+    return {key: getattr(state, key) for key in keys} | _clusters(state)
+
+
+def address(state: RunState) -> dict[str, Any]:
+    return {"run": state.name, "namespace": state.namespace, "url": state.url}
+
+
+def _clusters(state: RunState) -> dict[str, Any]:
+    shards = [
+        {"cluster": shard.cluster, "namespace": shard.namespace, **overview(shard)}
+        | {"error": shard.message if shard.status == "unreachable" else None}
+        for shard in state.shards
+    ]
+    return {"clusters": shards} if shards else {}
 
 
 def duration(started_at: str | None, finished_at: str | None, ended: bool) -> str:
@@ -180,7 +188,12 @@ def _show_steps(steps: tuple[StepState, ...]) -> None:
 
 
 def _label(step: StepState) -> str:
-    return f"{step.name} ({step.point})" if step.point else step.name
+    label = f"{step.name} ({step.point})" if step.point else step.name
+    return f"{step.cluster}: {label}" if step.cluster else label
+
+
+def _step_line(step: StepState) -> str:
+    return f"{_label(step)}: {_condition(step)}"
 
 
 def _condition(step: StepState) -> str:
@@ -198,7 +211,7 @@ def _reason(step: StepState) -> str | None:
 
 
 def _is_news(step: StepState) -> bool:
-    """Return whether a step is worth a line. Every step is pending for a moment, which is not."""
+    """Return whether a step is worth a line. One that is pending for no stated reason is not."""
     return step.status != "pending" or _reason(step) is not None
 
 

@@ -11,6 +11,7 @@ from trainlane.configs.loading.cluster_file import require_cluster
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
 from trainlane.configs.resolve.sweep import as_text
 from trainlane.configs.schema.cluster import Cluster, default_cluster
+from trainlane.configs.text import printable
 from trainlane.core.records.results import RunResult
 from trainlane.pipelines import rendering
 from trainlane.pipelines.recipe_index import load_pipeline
@@ -55,7 +56,7 @@ def submit(pipeline: LoadedPipeline) -> str:
 
     if pipeline.bundle.cluster == default_cluster():
         raise InputError("this pipeline has no cluster; load it with cluster=trainlane.load_cluster()")
-    return ArgoRuns(pipeline.bundle.cluster).submit(pipeline)
+    return ArgoRuns(pipeline.bundle.cluster).submit(pipeline, lambda _: None).run
 
 
 def wait(run: str, *, cluster: Cluster) -> RunResult:
@@ -66,8 +67,7 @@ def wait(run: str, *, cluster: Cluster) -> RunResult:
     state = client.wait(run)
     if result := client.result(run):
         return result
-    reasons = [f"{step.name}: {step.message}" for step in state.steps if step.status == "failed"]
-    raise WorkError(f"{run} {state.status} with no result: {'; '.join(reasons) or state.message}")
+    raise WorkError(f"there is no result; {state.failure}")
 
 
 def read_result(run: str, *, location: Location | None = None, cluster: Cluster | None = None) -> RunResult:
@@ -79,4 +79,4 @@ def read_result(run: str, *, location: Location | None = None, cluster: Cluster 
 
 
 def _to_stderr(line: str) -> None:
-    print(line, file=sys.stderr)
+    print(printable(line), file=sys.stderr)

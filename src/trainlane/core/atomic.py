@@ -7,6 +7,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +21,14 @@ def is_draft(name: str) -> bool:
     return re.fullmatch(r"\.[0-9a-f]{32}\.tmp", name) is not None
 
 
+def replacing_mode(path: Path) -> int:
+    """Return the mode, before the umask, for a file that takes this one's place: it is no more open."""
+    try:
+        return path.stat().st_mode & 0o066 | 0o600
+    except OSError:
+        return 0o666
+
+
 @contextmanager
 def replacing(path: Path, mode: int | None = None, sync: bool = True) -> Iterator[BinaryIO]:
     """Yield a file that replaces `path` when the block ends without an error. Its folder must exist.
@@ -28,7 +37,7 @@ def replacing(path: Path, mode: int | None = None, sync: bool = True) -> Iterato
     """
     draft = draft_of(path)
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=replacing_mode(path))) as file:
             yield file
             if sync:
                 file.flush()
@@ -48,8 +57,9 @@ def write_atomic(path: Path, content: bytes | str) -> None:
 
 
 def to_json(document: Any, indent: int | None = 2) -> str:
-    """Return valid JSON: a NaN or an infinity becomes the string "NaN", "Infinity" or "-Infinity"."""
-    return json.dumps(_spell_non_finite(document), indent=indent, ensure_ascii=False, allow_nan=False)
+    """Return valid JSON with no control character. A NaN or an infinity becomes a string, such as "NaN"."""
+    text = json.dumps(_spell_non_finite(document), indent=indent, ensure_ascii=False, allow_nan=False)
+    return re.sub(r"[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def write_json(path: Path, document: Any) -> None:

@@ -1,41 +1,33 @@
 """Masks credentials in text that leaves the volume: logs, results and notices."""
 
-import base64
-import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from itertools import chain
 from typing import Any, AnyStr, TypeVar, cast
-from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from trainlane.configs import credentials
+from trainlane.configs.schema.metrics import METRICS
+from trainlane.core.quick_search import quick_search
 from trainlane.core.records.contracts import JOB_SECRET_PREFIX, NOTIFY_PREFIX
+from trainlane.core.records.results import PageTable
+from trainlane.core.spellings import Span, spellings_of
 
 MASK = b"***"
-# Masking "1" or "on" would hide nothing, and would wreck every number in the log.
-MIN_LENGTH = 4
+_LONGEST_LINE = 64 * 1024
+_NUMBER = re.compile(r"[-+]?(?:(?:\d[\d,]*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?|nan|inf)")
+_CELL = re.compile(r'((?:"[^"]*")+|[^,\r\n]+)')
+_IN_NUMBERS = b"0123456789.e+-,\r\n"
 _OWN_PREFIXES = (JOB_SECRET_PREFIX, NOTIFY_PREFIX)
 # They come from the pipeline or from a fixed set, and other records refer to them.
-_KEPT_FIELDS = frozenset(
-    {
-        "status",
-        "cause",
-        "kind",
-        "rule",
-        "verdict",
-        "id",
-        "series",
-        "run",
-        "pipeline",
-        "accelerator",
-        "params",
-        "varied",
-    }
-)
-_ASSIGNMENT = re.compile(r"(?:declare -x |export |\++ (?:export )?)?(\w+)=(.+)")
+_KEPT_FIELDS = {
+    *("status", "cause", "kind", "rule", "verdict", "better", "sources"),
+    *("id", "series", "run", "pipeline", "accelerator", "params", "varied"),
+    *("accept", "amended", "uploaded", "waiting_uploads"),
+}
+_ASSIGNMENT = re.compile(r"(\n(?:declare -x |export |\++ (?:export )?)?(\w+)=)(.+)")
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
@@ -63,14 +55,27 @@ def mask(text: AnyStr, secrets: Sequence[str]) -> AnyStr:
     if not secrets:
         return text
     if isinstance(text, bytes):
-        return _pattern(tuple(secrets)).sub(MASK, text) if _holds_any(text, secrets) else text
+        spans = spellings_of(tuple(secrets)).find(text)
+        return _hide(text, spans) if spans else text
     return mask(text.encode(errors="surrogatepass"), secrets).decode(errors="surrogatepass")
+
+
+def mask_name(name: str, secrets: Sequence[str]) -> str:
+    """Mask a metric's name. Ours stay, also if a secret is a word such as `step`: readers look for them."""
+    return name if is_own_metric(name) else mask(name, secrets)
+
+
+def is_own_metric(name: str) -> bool:
+    return name in METRICS or name == "step"
 
 
 def mask_record(record: _Record, secrets: Sequence[str]) -> _Record:
     """Return a result with all its free text masked, and the names of its metrics too."""
 
     def masked(value: Any) -> Any:
+        if isinstance(value, PageTable):
+            rows = [[_mask_cell(cell, secrets) for cell in row] for row in value.rows]
+            return PageTable(title=masked(value.title), header=masked(value.header), rows=rows)
         if isinstance(value, BaseModel):
             return value.model_copy(
                 update={
@@ -80,7 +85,10 @@ def mask_record(record: _Record, secrets: Sequence[str]) -> _Record:
                 }
             )
         if isinstance(value, dict):
-            return {masked(key): masked(item) for key, item in value.items()}
+            return {
+                mask_name(key, secrets) if isinstance(key, str) else key: masked(item)
+                for key, item in value.items()
+            }
         if type(value) in (list, tuple):
             return type(value)(map(masked, value))
         return mask(value, secrets) if isinstance(value, str) else value
@@ -88,61 +96,61 @@ def mask_record(record: _Record, secrets: Sequence[str]) -> _Record:
     return cast(_Record, masked(record)) if secrets else record
 
 
-def mask_assignments(line: str, names: Collection[str] = ()) -> str:
-    """Hide the value in a line of `env` or `export`, for a reader that no longer holds the credential."""
-    found = _ASSIGNMENT.match(line)
-    if found and (found[1] in names or credentials.credential_in(found[1], found[2])):
-        return line[: found.start(2)] + MASK.decode()
-    return line
+def mask_assignments(lines: str, names: Collection[str] = ()) -> str:
+    """Hide the values in lines of `env` or `export`, for a reader that no longer holds the credentials."""
+
+    def hidden(found: re.Match[str]) -> str:
+        is_secret = found[2] in names or credentials.credential_in(found[2], found[3])
+        return found[1] + MASK.decode() if is_secret else found[0]
+
+    if not quick_search("|".join([credentials.MAY_ASSIGN_ONE, *(f"{name}=" for name in names)]))(lines):
+        return lines
+    return _ASSIGNMENT.sub(hidden, "\n" + lines)[1:]
 
 
 def stream_holds_any(chunks: Iterable[bytes], secrets: Sequence[str]) -> bool:
-    """Return whether masking would change the stream. It is far faster than masking."""
-    longest, end = max(map(len, _spellings(tuple(secrets))), default=1), b""
-    for chunk in chunks:
-        if _holds_any(end + chunk, secrets):
-            return True
-        end = (end + chunk)[-longest:]
-    return False
+    """Return whether masking would change the stream."""
+    return any(spans for _, spans in _blocks(chunks, secrets))
 
 
 def mask_stream(chunks: Iterable[bytes], secrets: Sequence[str]) -> Iterator[bytes]:
     """Yield the same bytes as `mask` of the whole, wherever the chunks are cut."""
-    pattern = _pattern(tuple(secrets))
-    longest = max(map(len, _spellings(tuple(secrets))), default=0)
-    held = b""
+    return (_hide(block, spans) for block, spans in _blocks(chunks, secrets))
+
+
+def mask_table(lines: Iterable[bytes], secrets: Sequence[str]) -> Iterator[bytes]:
+    """Mask the headings and the text of a CSV file. Its numbers stay, since parity is judged on them."""
+    for number, line in enumerate(lines):
+        if number and not line.translate(None, _IN_NUMBERS):
+            yield line
+            continue
+        text, mask_cell = line.decode(errors="replace"), _mask_cell if number else mask_name
+        yield "".join(mask_cell(cell, secrets) for cell in _CELL.split(text)).encode()
+
+
+def _mask_cell(cell: str, secrets: Sequence[str]) -> str:
+    return cell if _NUMBER.fullmatch(cell) else mask(cell, secrets)
+
+
+def _hide(text: bytes, spans: Sequence[Span]) -> bytes:
+    edges = [0, *chain.from_iterable(spans), len(text)]
+    return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _blocks(chunks: Iterable[bytes], secrets: Sequence[str]) -> Iterator[tuple[bytes, list[Span]]]:
+    """Cut a stream anew, between lines and never inside a secret. Yield each block and what to hide."""
+    spellings, held = spellings_of(tuple(secrets)), b""
+
+    def line_start(at: int) -> int:
+        start = held.rfind(b"\n", 0, at) + 1
+        return start if at - start < _LONGEST_LINE else at
+
     for chunk in chunks:
         held += chunk
-        cut = max(len(held) - longest, 0)
-        for match in pattern.finditer(held):
-            if match.start() < cut < match.end():
-                cut = match.end()
-                break
-        yield pattern.sub(MASK, held[:cut])
+        spans, cut = spellings.find(held), line_start(max(len(held) - spellings.longest, 0))
+        while spans and spans[-1][1] > cut:
+            if (start := spans.pop()[0]) < cut:
+                cut = line_start(start)
+        yield held[:cut], spans
         held = held[cut:]
-    yield pattern.sub(MASK, held)
-
-
-def _holds_any(text: bytes, secrets: Sequence[str]) -> bool:
-    return any(spelling in text for spelling in _spellings(tuple(secrets)))
-
-
-@lru_cache(maxsize=16)
-def _spellings(secrets: tuple[str, ...]) -> set[bytes]:
-    spellings = set()
-    for secret in secrets:
-        for part in (secret.strip(), *map(str.strip, secret.splitlines())):
-            raw = os.fsencode(part)
-            if len(raw) >= MIN_LENGTH:
-                escaped = (quote(raw, safe=""), json.dumps(part)[1:-1])
-                spellings |= {raw, base64.b64encode(raw), *map(str.encode, escaped)}
-            as_metric_name = "_".join(re.findall(r"[^\W_]+", part.lower()))
-            if len(as_metric_name) >= credentials.MIN_LENGTH:
-                spellings.add(as_metric_name.encode())
-    return spellings
-
-
-@lru_cache(maxsize=16)
-def _pattern(secrets: tuple[str, ...]) -> re.Pattern[bytes]:
-    longest_first = sorted(_spellings(secrets), key=len, reverse=True)
-    return re.compile(b"|".join(map(re.escape, longest_first)) or rb"\A(?!)")
+    yield held, spellings.find(held)

@@ -1,12 +1,13 @@
 """The rank hook: it announces a Python process to the node's sampler, and lets it ask for stacks.
 
-It loads in every Python process of the job, so until a training framework is imported it starts no thread and
-imports only built-in modules.
+It also starts the step hook. It loads in every Python process of the job, so until a training framework is
+imported it starts no thread and imports only built-in modules.
 """
 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`, which a user's file may replace
+import _thread
 import faulthandler
 import os
 import sys
@@ -50,7 +51,8 @@ class _Hook:
         self._scratch = scratch
         self._framework = ""
         self._imports: set[str] = set()
-        self._in_rank = False
+        self._in_rank = self._has_step_hook = False
+        self._visible: dict[str, str] = {}
         self._pid = self._dump = 0
 
     def announce(self) -> None:
@@ -60,6 +62,7 @@ class _Hook:
             self._dump = os.open(stem + layout.DUMP, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             self._pid = os.getpid()
             faulthandler.register(SIGNAL, file=self._dump, all_threads=True)
+        self._visible = _visible_devices()
         facts = {
             "parent": os.getppid(),
             "descriptor": self._dump,
@@ -70,10 +73,17 @@ class _Hook:
             "path": os.pathsep.join(map(str, sys.path)),
             "framework": self._framework,
             "imports": " ".join(self._imports),
+            **self._visible,
         }
-        with open(stem + ".tmp", "wb") as file:
+        temporary = f"{stem}.{_thread.get_ident()}.tmp"
+        with open(temporary, "wb") as file:
             file.write(os.fsencode("".join(f"{key} {value}\n" for key, value in facts.items())))
-        os.replace(stem + ".tmp", stem + layout.ANNOUNCEMENT)
+        os.replace(temporary, stem + layout.ANNOUNCEMENT)
+
+    def _follow_devices(self) -> None:
+        """Announce it when the script chooses its devices after its imports."""
+        if _visible_devices() != self._visible:
+            self.announce()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Start to answer the sampler when `name` is the first framework to be imported."""
@@ -84,8 +94,12 @@ class _Hook:
                 first = name in _FRAMEWORKS and not self._framework
                 self._framework = name if first else self._framework
                 self._attach(respond=first)
-        elif name in ("torch.distributed", "torch_npu") and "torch" in sys.modules:
-            _turn_on_flight_recorder(name)
+        elif name == "torch.distributed" and "torch" in sys.modules:
+            _turn_on_flight_recorder()
+        # PyTorch imports much more after `optim`, which becomes its attribute once it is whole.
+        if not self._has_step_hook and "optim" in getattr(sys.modules.get("torch"), "__dict__", ()):
+            self._has_step_hook = True
+            self._start_step_hook()
 
     def after_fork(self) -> None:
         """Hook a forked child, which may become a rank. A rank's own children only load its data."""
@@ -94,13 +108,21 @@ class _Hook:
             if not self._in_rank:
                 self._attach(respond=True)
 
+    def _start_step_hook(self) -> None:
+        try:
+            from .steps.attach import await_optimizer
+
+            await_optimizer(self._scratch, rank_and_world_size)
+        except Exception:  # this is not PyTorch, or the job has removed the probe's code
+            return
+
     def _attach(self, *, respond: bool) -> None:
         try:
             self.announce()
             if respond:
                 from .responder import Responder
 
-                Responder(self._scratch, rank_and_world_size).start()
+                Responder(self._scratch, rank_and_world_size, self._follow_devices).start()
         except Exception:
             self._in_rank = True  # do not try again in each child
 
@@ -111,18 +133,20 @@ def _is_only_asking() -> bool:
     return caller is not None and caller.f_code.co_name == "find_spec"
 
 
-def _turn_on_flight_recorder(module: str) -> None:
+def _turn_on_flight_recorder() -> None:
     """Set the size of PyTorch's record of collectives where it is 0 by default. A user's own value wins."""
     release = str(vars(sys.modules["torch"]).get("__version__")).split(".")[:2]
-    if module == "torch_npu":
-        variable = "TORCH_HCCL_TRACE_BUFFER_SIZE"
-    elif release in (["2", "5"], ["2", "6"], ["2", "7"]):
+    if release in (["2", "5"], ["2", "6"], ["2", "7"]):
         variable = "TORCH_NCCL_TRACE_BUFFER_SIZE"  # later releases warn of this name
     elif release in (["2", "8"], ["2", "9"]) and "TORCH_NCCL_TRACE_BUFFER_SIZE" not in os.environ:
         variable = "TORCH_FR_BUFFER_SIZE"
     else:
         return
     os.environ.setdefault(variable, "2000")
+
+
+def _visible_devices() -> dict[str, str]:
+    return {name: os.environ.get(name, "") for name in os.environ if "VISIBLE" in name}
 
 
 def _first_set(names: tuple[str, ...]) -> str:

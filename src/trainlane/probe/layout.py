@@ -11,7 +11,20 @@ NODE = "node.json"
 ARRIVALS = "arrivals"  # lines of "SIZE TIME": the log had this size at this time
 SAMPLES = "samples.jsonl"
 COLLECTIVES = "collectives.jsonl"
+TRANSFERS = " transfers"  # there, after a group's name: the line has its sends and receives
 STACKS = "stacks.json"
+# The step hook's folder there. Each training of each rank has RANK-TIME-PID, with these two suffixes.
+STEP_FOLDER = "steps"
+FACTS = ".facts"  # JSON
+STEPS = ".steps"  # step N is the Nth record; one that was lost is all zeros
+
+# When the step ended, its number and its flags; its seconds, loss and gradient norm; its samples, tokens, and
+# tokens without padding. Seconds and counts are 0 where they are not known.
+STEP_RECORD = "<dIIfffIII"
+STEP_BYTES = 40
+# A node's own disk holds the file in parts, STEPS.NUMBER, until they are moved.
+SEGMENT_BYTES = 4096 * STEP_BYTES
+HAS_LOSS, HAS_GRAD_NORM, SKIPPED, PAUSED = 1, 2, 4, 8
 
 # In an attempt's folder, for `node_check`. It holds PACKAGE and SETTINGS too.
 CHECK_FOLDER = "node-check"

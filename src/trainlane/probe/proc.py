@@ -39,9 +39,13 @@ def descendants(root: int, strangers: set[int]) -> dict[int, list[str]]:
 
 
 def usage(family: dict[int, list[str]]) -> tuple[float, float]:
-    """Return the processes' CPU seconds, with those of their ended children, and their resident MiB."""
+    """Return the processes' CPU seconds, with those of their ended children, and their resident MiB.
+
+    Mapped files do not count: a data set fills memory as it is read, and gives way when that runs short.
+    """
     ticks = sum(int(field) for fields in family.values() for field in fields[11:15])
-    pages = sum(int(fields[21]) for fields in family.values())
+    mapped = sum(int(count) for pid in family for count in _read(pid, "statm").split()[2:3])
+    pages = max(sum(int(fields[21]) for fields in family.values()) - mapped, 0)
     return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE") / (1 << 20)
 
 

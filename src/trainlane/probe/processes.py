@@ -38,6 +38,8 @@ class Processes:
         self._packages: dict[str, dict[str, str]] = {}
         self._timed_until: dict[tuple[int, str], int] = {}
         self._timings: list[dict[str, Any]] = []
+        self._announced: list[dict[str, str]] = []
+        """As of the last announcement, so that nothing changes as the ranks exit one by one."""
         self._requests = 0
         self._silent: set[int] = set()
         self._weight = (False, False)
@@ -63,9 +65,23 @@ class Processes:
             facts = dict(line.partition(" ")[::2] for line in lines)
             if facts != self._live.get(pid):
                 self._live[pid] = facts
+                self._announced = list(self._live.values())
                 self._note_environment(facts)
             if not alive:
                 self._forget(pid)
+
+    def visible_devices(self, variable: str) -> str | None:
+        """Return the variable's value as the job's processes have it, all joined.
+
+        What they chose comes before what they were given, which their launcher still has.
+        """
+        given, announced = os.environ.get(variable), self._announced
+        trainers = [facts for facts in announced if facts.get("framework")] or announced
+        values = sorted((facts.get(variable, "") for facts in trainers), key=lambda value: value == given)
+        words = dict.fromkeys(word.strip() for value in values if value != "-1" for word in value.split(","))
+        if words.keys() <= {"", *(given or "").split(",")}:  # one that is given and unused is an idle one
+            return given
+        return ",".join(filter(None, words))
 
     def note_interpreters(self, pids: set[int]) -> None:
         """Notice a Python that has had the time between two calls to announce itself, and has not."""
@@ -123,7 +139,9 @@ class Processes:
             "world_size": answer.get("world_size", given.get("world_size")),
             "in_group": "rank" in answer,
             "threads": answer.get("threads", []),
-            "groups": [{**group, "timings": []} for group in answer.get("groups", [])],
+            "groups": [
+                {**group, "timings": [], "transfer_timings": []} for group in answer.get("groups", [])
+            ],
         }
 
     def _dumps(self, pids: list[int]) -> dict[int, str]:
@@ -160,27 +178,33 @@ class Processes:
                 os.unlink(self._path(pid, suffix))
 
     def _note_timings(self, pid: int, answer: dict[str, Any]) -> None:
-        """Keep the new timings as differences in ticks, since they are most of what the probe writes."""
         self._note_size("world_size", answer.get("world_size", 0))
         if answer.get("rank") == 0:
             self._note_size("first_rank_of", answer["world_size"])
         for group in answer.get("groups", []):
             self._note_size("world_size", len(group["ranks"]))
-            until = self._timed_until.get((pid, group["name"]), 0)
-            new = [timing for timing in group["timings"] if timing[1] > until]
-            if new and answer.get("world_size", 0) > 1:
-                self._timed_until[pid, group["name"]] = new[-1][1]
-                numbers = [number for number, _, _ in new]
-                began = [created // _TICK_NS for _, created, _ in new]
-                self._timings.append(
-                    {
-                        "rank": answer["rank"],
-                        "group": group["name"],
-                        "numbers": _differences(numbers),
-                        "began": _differences(began),
-                        "took": [(done - created) // _TICK_NS if done else None for _, created, done in new],
-                    }
-                )
+            if answer.get("world_size", 0) > 1:
+                self._keep(pid, answer["rank"], group["name"], group["timings"])
+                self._keep(pid, answer["rank"], group["name"] + layout.TRANSFERS, group["transfer_timings"])
+
+    def _keep(self, pid: int, rank: int, group: str, timings: list[Any]) -> None:
+        """Keep the new timings as differences in ticks, since they are most of what the probe writes."""
+        until = self._timed_until.get((pid, group), 0)
+        new = [timing for timing in timings if timing[1] > until]
+        if new:
+            self._timed_until[pid, group] = new[-1][1]
+            self._timings.append(
+                {
+                    "rank": rank,
+                    "group": group,
+                    "numbers": _differences([number for number, *_ in new]),
+                    "began": _differences([created // _TICK_NS for _, created, *_ in new]),
+                    "took": [(done - created) // _TICK_NS if done else None for _, created, done, *_ in new],
+                }
+            )
+            if any(on_device := [timing[3:] for timing in new]):
+                self._timings[-1]["ran"] = [each[0] // _TICK_NS if each else None for each in on_device]
+                self._timings[-1]["blocks"] = [int(each[1]) if each else 0 for each in on_device]
 
     def _note_size(self, key: str, size: int) -> None:
         self.placement[key] = max(self.placement[key], size)

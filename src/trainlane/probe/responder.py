@@ -11,7 +11,8 @@ import time
 from contextlib import suppress
 from typing import Any, Callable
 
-from . import collectives, layout
+from . import layout
+from .recorders import Recorders
 
 _POLL_S = 0.5
 _POLL_BEFORE_JOINING_S = 0.25  # a short-lived process group must not go unseen
@@ -23,14 +24,17 @@ _EXIT_WAIT_S = 5
 class Responder:
     """Answers each new request in the scratch folder: "NUMBER stacks" or "NUMBER timings"."""
 
-    def __init__(self, scratch: str, find_rank: Callable[[], tuple[int, int] | None]) -> None:
-        self._find_rank = find_rank
+    def __init__(
+        self, scratch: str, find_rank: Callable[[], tuple[int, int] | None], on_poll: Callable[[], None]
+    ) -> None:
+        self._find_rank, self._on_poll = find_rank, on_poll
         self._request = f"{scratch}/{layout.REQUEST}"
         self._answer = f"{scratch}/{os.getpid()}{layout.ANSWER}"
         self._pid = os.getpid()
         self._main_thread = _thread.get_ident()
         self._busy = _thread.allocate_lock()
         self._rank: tuple[int, int] | None = None
+        self._recorders = Recorders()
 
     def start(self) -> None:
         """Start the thread. `threading` does not know of it, so the job's code never sees or joins it."""
@@ -41,12 +45,14 @@ class Responder:
         while True:
             time.sleep(_POLL_S if self._rank else _POLL_BEFORE_JOINING_S)
             with self._busy, suppress(Exception):
+                self._recorders.watch()
                 if not self._rank and self._find_rank():
                     self._write("joined")
                 request = self._read_request()
                 if request and request != answered:
                     answered = request
                     self._write(request)
+                self._on_poll()
 
     def _read_request(self) -> str:
         try:
@@ -69,7 +75,7 @@ class Responder:
         if self._rank:
             answer["rank"], answer["world_size"] = self._rank
         if self._rank or request == "exit":
-            answer["groups"] = collectives.groups()
+            answer["groups"] = self._recorders.groups()
         with open(self._answer + ".tmp", "w", encoding="ascii") as file:
             file.write(json.dumps(answer))
         os.replace(self._answer + ".tmp", self._answer)

@@ -1,6 +1,6 @@
 """The sampler: one process on each node, which the wrapper starts beside the job's command.
 
-It ends when its standard input closes. Its three loops have a thread each, so a tool that hangs delays
+It ends when its standard input closes. Its loops have a thread each, so a tool that hangs delays
 neither the log's arrival times nor the stacks.
 """
 
@@ -15,6 +15,7 @@ from contextlib import suppress
 
 from . import layout, proc
 from .processes import Processes
+from .step_files import StepMover
 
 TYPE_CHECKING = False  # `typing` is a fifth of this program's start
 if TYPE_CHECKING:
@@ -31,10 +32,13 @@ ARRIVALS_BURST = 20_000.0
 SAMPLE_S = 10.0
 _FIRST_SAMPLE_S = 0.5
 _REQUEST_POLL_S = 0.5
+_STEPS_POLL_S = 0.5
+_CLOCK_TICK_S = 0.02
 _FIRST_TIMINGS_S = 4
 TIMINGS_S = 1024
 _FIRST_S = 15
 _FIRST_READING_WAIT_S = 2.0
+_START_S = 120
 
 
 class Sampler:
@@ -48,22 +52,25 @@ class Sampler:
         with open(f"{self._root}/{layout.SETTINGS}", encoding="utf-8") as file:
             self._settings = json.load(file)
         self._processes = Processes(scratch)
+        self._steps = StepMover(scratch, f"{self._folder}/{layout.STEP_FOLDER}")
         self._monitor: Monitor | None = None
         self._has_devices = bool(self._settings["monitor"]) and name.startswith(
             self._settings["device_nodes"]
         )
         self._node: dict[str, Any] = {"host": os.uname().nodename, "local": self._settings["local"]}
+        self._node["memory_mib"] = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
         self._saved = ""
         self._files: dict[str, int] = {}
         self._strangers: set[int] = set()
         self._began = time.monotonic()
         self._usage: tuple[float, float] | None = None
         self._peak_mib: float | None = None
+        self._indexes: set[int] = set()
         # A restarted node keeps the stacks that it gave before. One that gave none still owes an answer.
         self._answered = self._read_request() if os.path.exists(f"{self._folder}/{layout.STACKS}") else ""
         self._timings_slot = self._timings_due = 0.0
         self._sampled = False
-        self._saving, self._asking = _thread.allocate_lock(), _thread.allocate_lock()
+        self._saving, self._asking, self._moving = (_thread.allocate_lock() for _ in range(3))
 
     def run(self) -> None:
         """Sample until standard input closes."""
@@ -72,6 +79,7 @@ class Sampler:
         self._save_node()
         _thread.start_new_thread(_repeat, (self._sample,))
         _thread.start_new_thread(_repeat, (self._serve,))
+        _thread.start_new_thread(_repeat, (self._move_steps,))
         try:
             self._record_arrivals()
             self._finish()
@@ -91,6 +99,7 @@ class Sampler:
             poll_s = _FIRST_LOG_POLL_S if time.monotonic() - self._began < _FIRST_S else _LOG_POLL_S
             closed = bool(select.select([0], [], [], poll_s)[0])
             with suppress(OSError):
+                # On NFS this also sends the log to the server, where the launcher watches it for a hang.
                 stat, now = os.stat(self._log), time.time()
                 allowance = min(allowance + abs(now - looked) * ARRIVALS_PER_S, ARRIVALS_BURST)
                 if stat.st_size > size and (allowance >= 1 or closed):
@@ -100,7 +109,14 @@ class Sampler:
                     self._append(layout.ARRIVALS, f"{size} {arrived:.3f}")
                 looked = now
 
+    def _move_steps(self) -> float:
+        with self._moving:
+            self._steps.move()
+        return _STEPS_POLL_S
+
     def _finish(self) -> None:
+        with suppress(OSError):
+            self._move_steps()
         deadline = time.monotonic() + _FIRST_READING_WAIT_S
         while self._has_devices and not self._sampled and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -149,10 +165,10 @@ class Sampler:
             self._node["problem"] = f"{self._monitor.name} had not answered when the job ended"
             self._save_node()
         reading = self._monitor.read()
-        own = own_devices(
-            reading.devices, self._settings, os.environ.get(self._settings["visible_devices"] or "")
-        )
+        visible = self._processes.visible_devices(self._settings["visible_devices"] or "")
+        own = own_devices(reading.devices, self._settings, visible)
         if reading.devices:
+            self._follow({device.index for device in own or ()})
             problem = None
             if own is None:
                 problem = f"{self._monitor.name} lists more devices than the job's, and not which those are"
@@ -162,12 +178,20 @@ class Sampler:
                 listed=len(reading.devices),
                 names=names,
                 driver=reading.driver,
+                device_memory_mib=min(filter(None, (d.memory_total_mib for d in own or ())), default=None),
                 problem=problem,
                 errors={**self._node.get("errors", {}), **errors},
             )
         elif not self._node.get("listed"):
             self._node.update(problem=reading.problem, tool_missing=reading.missing)
         return own or ()
+
+    def _follow(self, indexes: set[int]) -> None:
+        """Drop the samples so far if the job, as it starts, chooses other devices than it was given."""
+        if self._indexes - indexes and time.monotonic() - self._began < _START_S:
+            self._peak_mib, self._node["errors"] = None, {}
+            self._replace(layout.SAMPLES, "")
+        self._indexes = indexes
 
     def _serve(self) -> float:
         """Answer a request for stacks, and gather the ranks' timings when they are due."""
@@ -182,6 +206,10 @@ class Sampler:
                     "processes": self._processes.stacks(),
                 }
                 self._replace(layout.STACKS, _compact(stacks))
+                # The asker polls. If it saw only the draft, NFS 3 hides a rename of the same clock tick.
+                time.sleep(_CLOCK_TICK_S)
+                with suppress(OSError):
+                    os.utime(self._folder)
             # Ever more rarely, and at round times, so that all nodes record the same collectives.
             period = _FIRST_TIMINGS_S
             while period < min(time.monotonic() - self._began, TIMINGS_S):

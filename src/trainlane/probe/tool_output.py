@@ -125,8 +125,10 @@ def ascend_table(text: str) -> list[Device]:
     """Parse `npu-smi info`. A card of two chips shows its power on the first."""
     devices = []
     for first, second in _row_pairs(text.partition("Process id")[0]):
+        if len(first) == len(second) == 4:  # the id and the name have a column each
+            first, second = ([" ".join(row[:2]).strip(), *row[2:]] for row in (first, second))
         card = re.fullmatch(r"(\d+)\s+(\S*[A-Za-z]\S*|\d{3})", first[0])
-        chip = re.fullmatch(r"\d+(?:\s+(\d+))?", second[0])
+        chip = re.fullmatch(r"(?:\d+(?:\s+(\d+))?)?", second[0])
         if card and chip and re.fullmatch(r"[A-Za-z]+", first[1]):
             power, temperature = [*first[2].split(), "", ""][:2]
             used, total = [("", ""), *re.findall(r"(\d+)\s*/\s*(\d+)", second[2])][-1]

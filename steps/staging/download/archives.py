@@ -15,8 +15,8 @@ from typing import IO, Literal, NamedTuple
 
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.text import decode
+from trainlane.core.checksums import BLOCK_BYTES
 from trainlane.core.storage.paths import check_links, folders_of, problem_with, some_of
-from trainlane.steps.staging.checksums import BLOCK_BYTES
 from trainlane.steps.staging.disk import check_space, link_or_copy, make_folder
 from trainlane.steps.staging.download.workspace import CREATE, Workspace
 from trainlane.steps.staging.manifest import ManifestEntry
@@ -200,4 +200,7 @@ def _zip_members(path: Path) -> Iterator[Member]:
 
 def _decode(name: bytes) -> str:
     """Return a member's name. Chinese Windows writes GBK without saying so, and zip's default is cp437."""
-    return decode(b"/" + name, default="cp437")[1:]  # or a name that starts with BM is taken for a bitmap
+    try:
+        return decode(name, "strict")
+    except UnicodeDecodeError:
+        return name.decode("cp437")

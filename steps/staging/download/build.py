@@ -1,21 +1,24 @@
 """What staging on the volume and syncing to a folder share: a lease, and a complete tree in its folder."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+import stat
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from trainlane.configs.errors import WorkError
+from trainlane.core.nfs import fresh
 from trainlane.steps.staging.context import Progress
-from trainlane.steps.staging.disk import link_or_copy
+from trainlane.steps.staging.disk import link_or_copy, withhold
 from trainlane.steps.staging.download.lease import DownloadLease, LeaseLost, acquire
 from trainlane.steps.staging.download.model_index import check_weights
 from trainlane.steps.staging.download.transfer import Transfer
 from trainlane.steps.staging.download.workspace import Workspace, same_file
-from trainlane.steps.staging.manifest import ManifestEntry, read_records
+from trainlane.steps.staging.manifest import SHARD_MANIFEST, ManifestEntry, read_records
 from trainlane.steps.staging.pinning import StagingPlan
 from trainlane.steps.staging.sources.base import Source, SourceFile
+from trainlane.steps.staging.stamps import confirm_on_volume
 
 T = TypeVar("T")
 
@@ -46,7 +49,7 @@ def with_lease(
             result = work(lease)
         except BaseException as error:
             lease.release()
-            if not isinstance(error, LeaseLost | OSError | WorkError) or lease.folder.exists():
+            if not isinstance(error, LeaseLost | OSError | WorkError) or fresh(lease.folder).exists():
                 raise
         else:
             lease.finish()
@@ -72,6 +75,9 @@ def build(
     unpacked = lease.folder / "unpacked"
     if unpacked.exists():
         shutil.rmtree(unpacked)
+    is_private = not shared and any(entry.withheld for entry in entries)
+    if is_private:
+        withhold(lease.folder, stat.S_IRWXG | stat.S_IRWXO)
     with closing(Workspace(lease, entries, shared)) as workspace:
         _reuse(workspace, entries, shards, Path.rename)
         _reuse(workspace, entries, earlier, link_or_copy)
@@ -81,11 +87,23 @@ def build(
             from trainlane.steps.staging.download.archives import unpack
 
             built = built._replace(folder=unpacked, records=unpack(workspace, unpacked))
+    if is_private:
+        keep_private(built.folder, entries, built.records.values())
     if source.kind == "models":
         paths = built.records.keys() | present.keys()
         check_weights(paths, lambda path: present.get(path) or built.folder / path, source.selection)
     lease.beat()
     return built
+
+
+def keep_private(folder: Path, entries: Sequence[SourceFile], records: Iterable[ManifestEntry]) -> None:
+    """Make each file no more readable than its source, or than the archive that it came from."""
+    withheld = {entry.path: entry.withheld for entry in entries}
+    for record in records:
+        origin = record.version.rpartition("@")[0] if record.check.startswith("archive:") else record.path
+        if record.check != "link" and withheld.get(origin):
+            with suppress(FileNotFoundError, PermissionError):  # to be repaired, or another user's own copy
+                withhold(folder / record.path, withheld[origin])
 
 
 def fetch_files(
@@ -96,7 +114,7 @@ def fetch_files(
     earlier: Sequence[Path],
 ) -> Built:
     """Make a tree of some of a source's files, verified but not unpacked."""
-    with closing(Workspace(lease, entries, shared=True)) as workspace:
+    with closing(Workspace(lease, entries, source.site.shared)) as workspace:
         _reuse(workspace, entries, earlier, link_or_copy)
         downloaded = Transfer(source, workspace, entries).run(_size(entries), progress)
     lease.beat()
@@ -119,7 +137,10 @@ def _reuse(
         for record in read_records(manifest):
             entry = wanted.get(record.path)
             if entry and entry.path not in workspace.finished and same_file(entry, record):
-                workspace.reuse(entry, record, manifest.with_suffix(""), take)
+                # A job may have changed a staged version. A shard's files have no stamp, and no reader yet.
+                folder = manifest.with_suffix("")
+                if manifest.name == SHARD_MANIFEST or confirm_on_volume(folder, record):
+                    workspace.reuse(entry, record, folder, take)
 
 
 def _size(entries: list[SourceFile]) -> int:

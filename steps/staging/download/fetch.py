@@ -1,13 +1,16 @@
 """One file, from the source into the workspace, verified."""
 
+import functools
+import io
 import os
 import threading
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 
 from trainlane.configs.errors import TransientError
+from trainlane.core.checksums import HASHERS, SIZE_ONLY, Checksum
+from trainlane.core.http.response import Enough, Write
 from trainlane.core.http.retries import Stopped, retry
-from trainlane.steps.staging.checksums import BLOCK_BYTES, HASHERS, SIZE_ONLY, Checksum
 from trainlane.steps.staging.download.ranged import (
     SMALLEST_PIECE,
     PartFile,
@@ -29,6 +32,26 @@ class Corrupt(TransientError):
         super().__init__(
             f"{problem}; the source, or a mirror or proxy on the way, has other bytes", attempts=2
         )
+
+
+class _Whole:
+    """Hashes a file that arrives in one answer, and passes on no more than was listed."""
+
+    def __init__(self, entry: SourceFile, write: Write) -> None:
+        self._listed, self._write = entry.size, write
+        self.begun, self.size, self.expected, self.hasher = False, 0, SIZE_ONLY, HASHERS["size"](0)
+
+    def begin(self, body: Body) -> Write:
+        self.begun, self.expected = True, body.checksum or SIZE_ONLY
+        self.hasher = HASHERS[self.expected.algorithm](self._listed or 0)
+        return self._take
+
+    def _take(self, block: memoryview) -> None:
+        self.size += len(block)
+        if self._listed is not None and self.size > self._listed:
+            raise Enough
+        self.hasher.update(block)
+        self._write(block)
 
 
 class Fetcher:
@@ -58,22 +81,21 @@ class Fetcher:
 
         Return False after a bad answer, so that a resumable download takes over.
         """
-        body = retry(lambda: self._source.open(entry, None), self._stop)
-        buffer, filled = memoryview(bytearray(size + 1)), 0
-        try:
-            while filled <= size and (count := body.stream.readinto(buffer[filled:])):
-                filled += count
-        except TransientError:
-            return False
-        finally:
-            body.stream.close()
-        expected = body.checksum or SIZE_ONLY
-        hasher = HASHERS[expected.algorithm](size)
-        hasher.update(buffer[:size])
-        if filled != size or hasher.hexdigest() != expected.value:
+        data = io.BytesIO()
+        whole = _Whole(entry, data.write)
+
+        def attempt() -> None:
+            try:
+                self._source.read(entry, None, whole.begin)
+            except TransientError:
+                if not whole.begun:
+                    raise
+
+        retry(attempt, self._stop)
+        if whole.size != size or whole.hasher.hexdigest() != whole.expected.value:
             return False
         self._count(size)
-        self._workspace.add(entry, expected, buffer[:size])
+        self._workspace.add(entry, whole.expected, data.getbuffer())
         return True
 
     def _fetch_ranged(self, entry: SourceFile) -> None:
@@ -86,40 +108,34 @@ class Fetcher:
                 self._workspace.open_to_all(part.path)
                 self._workspace.open_to_all(ledger_of(part.path))
                 arrived = self._meter(entry, part.received())
-                download = RangedDownload(
-                    part, lambda span: self._source.open(entry, span), self._stop, arrived
-                )
-                expected, actual = download.run()
-        except RangeIgnored as ignored:
-            self._fetch_whole(entry, ignored.body)
+                read = functools.partial(self._source.read, entry)
+                expected, actual = RangedDownload(part, read, self._stop, arrived).run()
+        except RangeIgnored:
+            self._fetch_whole(entry)
         else:
             self._keep(entry, expected, actual)
 
-    def _fetch_whole(self, entry: SourceFile, body: Body | None = None) -> None:
-        body = body or self._source.open(entry, None)
-        expected, size = body.checksum or SIZE_ONLY, 0
-        hasher, arrived = HASHERS[expected.algorithm](entry.size or 0), self._meter(entry, 0)
-        buffer = memoryview(bytearray(BLOCK_BYTES))
+    def _fetch_whole(self, entry: SourceFile) -> None:
+        arrived, part = self._meter(entry, 0), self._workspace.part_of(entry)
+
+        def write(block: memoryview) -> None:
+            arrived(len(block))
+            file.write(block)
+
+        whole = _Whole(entry, write)
         self._workspace.drop_part(entry)
-        part = self._workspace.part_of(entry)
-        with closing(body.stream), open(part, "xb", opener=_readable) as file:
+        with open(part, "xb", opener=_readable) as file:
             self._workspace.open_to_all(part)
-            while count := body.stream.readinto(buffer):
-                size += count
-                if entry.size is not None and size > entry.size:
-                    break
-                arrived(count)
-                hasher.update(buffer[:count])
-                file.write(buffer[:count])
+            self._source.read(entry, None, whole.begin)
             file.flush()
             if self._workspace.sync:
                 os.fsync(file.fileno())
-        if entry.size not in (size, None):
+        if entry.size not in (whole.size, None):
             self._workspace.drop_part(entry)
             raise TransientError(
                 f"it was listed with {entry.size} bytes, but another number arrived", attempts=4
             )
-        self._keep(entry, expected, hasher.hexdigest())
+        self._keep(entry, whole.expected, whole.hasher.hexdigest())
 
     def _keep(self, entry: SourceFile, expected: Checksum, actual: str) -> None:
         if actual != expected.value or entry.size not in (

@@ -5,6 +5,7 @@ renaming is both how a run takes the work over and how the former owner is shut 
 An owner shows that it lives by rewriting a counter; no clocks are compared.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from trainlane.core.nfs import fresh
 from trainlane.steps.staging.disk import discard, make_folder, moved
 
 BEAT_S = 1.0
@@ -54,7 +56,7 @@ class DownloadLease:
         now = time.monotonic()
         state = {"beat": self._beats, "machine": _machine(), "pid": os.getpid(), "progress": self.progress}
         try:
-            with (self.folder / BEAT_FILE).open("r+") as file:
+            with fresh(self.folder / BEAT_FILE).open("r+") as file:
                 file.write(json.dumps({**state, "released": released}).ljust(BEAT_BYTES))
         except FileNotFoundError:
             raise LeaseLost from None
@@ -108,8 +110,10 @@ def acquire(place: Path, shared: bool, waiting: Callable[[int, int], None]) -> D
 
 def owner_of(place: Path) -> Path | None:
     try:
-        return next((path for path in place.iterdir() if path.is_dir()), None)
-    except FileNotFoundError:
+        return next((path for path in fresh(place).iterdir() if path.is_dir()), None)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ESTALE):  # its owner has just finished
+            raise
         return None
 
 

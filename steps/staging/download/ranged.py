@@ -6,13 +6,13 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from trainlane.configs.errors import TransientError
+from trainlane.core.checksums import BLOCK_BYTES, HASHERS, SIZE_ONLY, Checksum
+from trainlane.core.http.response import Enough, Write
 from trainlane.core.http.retries import Stopped, retry
-from trainlane.steps.staging.checksums import BLOCK_BYTES, HASHERS, SIZE_ONLY, Checksum
-from trainlane.steps.staging.sources.base import Body, Span, Stream
+from trainlane.steps.staging.sources.base import Body, Receiver, Span
 
 CONNECTIONS_PER_FILE = 8
 SMALLEST_PIECE = 4 << 20
@@ -97,50 +97,40 @@ def detach(part: Path) -> None:
 class RangeIgnored(Exception):
     """The server sent the whole file when asked for a part."""
 
-    def __init__(self, body: Body) -> None:
-        self.body = body
-
 
 class RangedDownload:
     def __init__(
         self,
         part: PartFile,
-        open_span: Callable[[Span | None], Body],
+        read: Callable[[Span | None, Receiver], None],
         stop: threading.Event,
         arrived: Callable[[int], None],
     ) -> None:
         """`arrived` gets each block's size before it is written, and may raise to end the download."""
-        self._part, self._open_span, self._stop, self._arrived = part, open_span, stop, arrived
+        self._part, self._read, self._stop, self._arrived = part, read, stop, arrived
         self._pieces = deque(part.open_pieces())
-        self._changed = threading.Event()
+        self._expected = SIZE_ONLY
+        self._answered, self._changed = threading.Event(), threading.Event()
         self._failures: list[BaseException] = []
 
     def run(self) -> tuple[Checksum, str]:
         """Download the file, and return the checksum that the source states and the one that it has."""
-        size = self._part.size
-        piece = self._pieces.popleft() if self._pieces else None
-        # The first answer shows whether ranges work, and brings the checksum even if nothing is missing.
-        span = (piece is not None and self._part.gap(piece)) or (size - 1, size)
-        first = retry(lambda: self._open(span), self._stop)
-        starts: list[tuple[int, Body | None]] = []
-        if piece is None:
-            first.stream.close()
-        else:
-            others = min(len(self._pieces), CONNECTIONS_PER_FILE - 1)
-            starts = [(piece, first), *((self._pieces.popleft(), None) for _ in range(others))]
-        lanes = [threading.Thread(target=self._lane, args=start, daemon=True) for start in starts]
+        count = min(len(self._pieces), CONNECTIONS_PER_FILE)
+        lanes = [threading.Thread(target=self._lane, daemon=True) for _ in range(count)]
+        if not lanes:  # nothing is missing, but only an answer brings the checksum
+            retry(lambda: self._request((self._part.size - 1, self._part.size), len), self._stop)
         for lane in lanes:
             lane.start()
-        expected = first.checksum or SIZE_ONLY
+            self._answered.wait()  # the first answer shows whether ranges work
         try:
-            actual = self._hash(expected.algorithm)
+            actual = self._hash(self._expected.algorithm)
         except BaseException as error:
             self._failures.append(error)
         for lane in lanes:
             lane.join()
         if self._failures:
             raise self._failures[0]
-        return expected, actual
+        return self._expected, actual
 
     def _hash(self, algorithm: str) -> str:
         hasher, position = HASHERS[algorithm](self._part.size), 0
@@ -160,26 +150,31 @@ class RangedDownload:
                 break  # the part is shorter than its ledger says, so the digest comes out wrong
         return hasher.hexdigest()
 
-    def _lane(self, piece: int, body: Body | None) -> None:
-        buffer = memoryview(bytearray(BLOCK_BYTES))
+    def _lane(self) -> None:
         try:
-            while True:
-                self._fill_piece(piece, [body] if body else [], buffer)
+            while not self._failures:
                 try:
-                    piece, body = self._pieces.popleft(), None
+                    piece = self._pieces.popleft()
                 except IndexError:
                     return
+                self._fill(piece)
         except BaseException as error:
             self._failures.append(error)
         finally:
+            self._answered.set()
             self._changed.set()
 
-    def _fill_piece(self, piece: int, opened: list[Body], buffer: memoryview) -> None:
+    def _fill(self, piece: int) -> None:
+        def append(block: memoryview) -> None:
+            if self._failures:
+                raise Stopped
+            self._arrived(len(block))
+            self._part.append(piece, block)
+            self._changed.set()
+
         def attempt() -> None:
             while gap := self._part.gap(piece):
-                body = opened.pop() if opened else self._open(gap)
-                with closing(body.stream):
-                    self._copy(body.stream, piece, min(gap[1], (body.span or gap)[1]) - gap[0], buffer)
+                self._request(gap, append)
 
         def position() -> int:
             return (self._part.gap(piece) or (self._part.size,))[0]
@@ -189,31 +184,32 @@ class RangedDownload:
         finally:
             self._part.save(piece)
 
-    def _copy(self, stream: Stream, piece: int, count: int, buffer: memoryview) -> None:
-        while count:
-            block, filled = buffer[:count], 0
-            try:
-                while filled < len(block):
-                    if not (received := stream.readinto(block[filled:])):
-                        raise TransientError("the answer stopped short")
-                    filled += received
-            finally:  # what came before a cut is kept
-                if self._failures:
-                    raise Stopped
-                self._arrived(filled)
-                self._part.append(piece, block[:filled])
-                self._changed.set()
-            count -= filled
+    def _request(self, span: Span, take: Write) -> None:
+        """Ask for a span, and pass on as much of it as the server says that it sends, never more."""
+        whole, left = (0, self._part.size), 0
 
-    def _open(self, span: Span) -> Body:
-        whole = (0, self._part.size)
-        body = self._open_span(None if span == whole else span)
-        start, end = body.span or whole
-        if start == span[0] and end > start and (body.span or span == whole):
-            return body
-        if body.span in (None, whole):
-            raise RangeIgnored(body)
-        body.stream.close()
-        raise TransientError(
-            f"the server sent bytes from {start} when asked for those from {span[0]}", attempts=3
-        )
+        def receiver(body: Body) -> Write:
+            nonlocal left
+            start, end = body.span or whole
+            if not (start == span[0] and end > start and (body.span or span == whole)):
+                if (start, end) == whole:
+                    raise RangeIgnored
+                raise TransientError(
+                    f"the server sent bytes from {start} when asked for those from {span[0]}", attempts=3
+                )
+            if not self._answered.is_set():
+                self._expected = body.checksum or SIZE_ONLY
+                self._answered.set()
+            left = min(end, span[1]) - start
+            return write
+
+        def write(block: memoryview) -> None:
+            nonlocal left
+            take(block[:left])
+            left -= len(block)
+            if left < 0:
+                raise Enough
+
+        self._read(None if span == whole else span, receiver)
+        if left > 0:
+            raise TransientError("the answer stopped short")

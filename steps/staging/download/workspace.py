@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from trainlane.core.atomic import replacing
+from trainlane.core.checksums import Checksum, digest_of
 from trainlane.core.storage.paths import folders_of
-from trainlane.steps.staging.checksums import Checksum, digest_of
 from trainlane.steps.staging.disk import make_folder, reports_errors_late
 from trainlane.steps.staging.download.lease import DownloadLease
 from trainlane.steps.staging.download.ranged import detach, ledger_of
@@ -57,6 +57,9 @@ class Workspace:
     def add_part(self, entry: SourceFile, checksum: Checksum) -> None:
         """Move a large file, complete, verified and closed, into the tree."""
         part = self.part_of(entry)
+        if not self.sync:  # written out of order, so a power cut could leave it full-sized, with holes
+            with part.open("rb") as file:
+                os.fsync(file.fileno())
         if entry.executable:
             mode = part.stat().st_mode
             part.chmod(mode | (mode & 0o444) >> 2)

@@ -6,12 +6,14 @@ import builtins
 import importlib
 import re
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from trainlane.configs.errors import InputError
+from trainlane.core.checksums import Checksum, digest_of
+from trainlane.core.http.response import Write
 from trainlane.core.s3.address import is_oss_link
 from trainlane.core.storage.paths import Selection
-from trainlane.steps.staging.checksums import Checksum, digest_of
 from trainlane.steps.staging.context import StagingContext
 from trainlane.steps.staging.sources import SOURCES
 
@@ -31,26 +33,27 @@ class SourceFile(NamedTuple):
     executable: bool = False
     link: str | None = None
     """Where it points, if it is a symbolic link."""
-
-
-class Stream(Protocol):
-    def readinto(self, buffer: memoryview, /) -> int: ...
-
-    def close(self) -> None: ...
+    withheld: int = 0
+    """Of a file on this machine: the mode bits of those who cannot read it, and so must not read a copy."""
 
 
 class Body(NamedTuple):
-    stream: Stream
+    """What a source is about to send."""
+
     span: Span | None
-    """The part that the stream holds. None is the whole file, whatever was asked for."""
+    """None is the whole file, whatever was asked for."""
     checksum: Checksum | None
     """Of the whole file."""
 
 
-class Source(ABC):
-    """Lists files and opens them. Making one touches no network, and it lists once.
+Receiver = Callable[[Body], Write]
+"""Returns the function that takes the body in blocks. Either may raise `Enough`."""
 
-    `open` is called from many threads, and may raise `TransientError`.
+
+class Source(ABC):
+    """Lists files and reads them. Making one touches no network, and it lists once.
+
+    `read` is called from many threads, and may raise `TransientError`.
     """
 
     label: str
@@ -78,10 +81,10 @@ class Source(ABC):
 
     @abstractmethod
     def list(self, commit: str | None) -> builtins.list[SourceFile]:
-        """Return every file, or raise: never a part. Later calls of `open` read this commit."""
+        """Return every file, or raise: never a part. Later calls of `read` read this commit."""
 
     @abstractmethod
-    def open(self, entry: SourceFile, span: Span | None) -> Body: ...
+    def read(self, entry: SourceFile, span: Span | None, receiver: Receiver) -> None: ...
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing)
         pass
@@ -96,16 +99,18 @@ class Source(ABC):
 
 
 def source_for(spec: Input, kind: Section, site: StagingContext) -> Source:
-    scheme = _scheme(spec)
-    if scheme not in SOURCES:
-        known = "modelscope://, hf://, oss://, s3://, https://, git+, volume:// or ./"
-        raise InputError(f"{scheme}:// is not a kind of source; a source starts with {known}")
     several = not isinstance(spec.source, str) and len(spec.source) > 1
-    if spec.sha256 and (several or scheme not in ("http", "https")):
+    if spec.sha256 and (several or _scheme(spec) not in ("http", "https")):
         raise InputError("sha256 is for a single plain URL; other sources give their own checksums")
+    return source_class(spec)(spec, kind, site)
+
+
+def source_class(spec: Input) -> type[Source]:
+    if (scheme := _scheme(spec)) not in SOURCES:
+        raise InputError(f"{scheme}:// cannot be staged; the kinds of source are {', '.join(SOURCES)}")
     module, _, name = SOURCES[scheme].partition(".")
-    source: Source = getattr(importlib.import_module(f"{__package__}.{module}"), name)(spec, kind, site)
-    return source
+    found: type[Source] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    return found
 
 
 def slug(text: str) -> str:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import builtins
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.user_dirs import user_path
+from trainlane.core.checksums import BLOCK_BYTES, Checksum, hash_file
+from trainlane.core.http.response import Enough
 from trainlane.core.http.retries import SourceChanged
 from trainlane.core.storage.local_files import local_files
-from trainlane.steps.staging.checksums import Checksum, hash_file
 from trainlane.steps.staging.context import StagingContext
-from trainlane.steps.staging.sources.base import Body, Source, SourceFile, Span, slug
+from trainlane.steps.staging.sources.base import Body, Receiver, Source, SourceFile, Span, slug
 
 if TYPE_CHECKING:
     from trainlane.configs.schema.inputs import Input, Section
@@ -28,13 +31,17 @@ class OnDisk(Source):
     _root: Path
     serves_ranges = False
 
-    def open(self, entry: SourceFile, span: Span | None) -> Body:
+    def read(self, entry: SourceFile, span: Span | None, receiver: Receiver) -> None:
         try:
-            return Body((self._root / entry.path).open("rb", buffering=0), None, entry.checksum)
+            file = (self._root / entry.path).open("rb", buffering=0)
         except FileNotFoundError:
             raise SourceChanged("it was removed after it was listed") from None
         except OSError as error:
             raise WorkError(f"cannot read it: {error.strerror}") from None
+        with file, suppress(Enough):
+            write = receiver(Body(None, entry.checksum))
+            while block := file.read(BLOCK_BYTES):
+                write(memoryview(block))
 
     def _entries(self, files: builtins.list[Path]) -> builtins.list[SourceFile]:
         with ThreadPoolExecutor(HASHES_AT_ONCE) as pool:
@@ -49,9 +56,23 @@ class OnDisk(Source):
         except OSError as error:
             raise WorkError(f"cannot read {file}: {error.strerror}") from None
         executable = bool(status.st_mode & stat.S_IXUSR)
-        return SourceFile(
-            path, status.st_size, digest + "+x" * executable, Checksum("sha256", digest), executable
-        )
+        version, checksum = digest + "+x" * executable, Checksum("sha256", digest)
+        withheld = self._withheld_from(file, status.st_mode)
+        return SourceFile(path, status.st_size, version, checksum, executable, withheld=withheld)
+
+    def _withheld_from(self, file: Path, mode: int) -> int:
+        return _without(mode, stat.S_IROTH) | self._withheld_by(file.parent)
+
+    def _withheld_by(self, folder: Path) -> int:
+        """Return the mode bits of those who cannot enter a folder of the source, or one above it."""
+        if folder not in self._withheld:
+            above = 0 if folder == self._root else self._withheld_by(folder.parent)
+            self._withheld[folder] = above | _without(folder.stat().st_mode, stat.S_IXOTH)
+        return self._withheld[folder]
+
+    @cached_property
+    def _withheld(self) -> dict[Path, int]:
+        return {}
 
 
 class Folder(OnDisk):
@@ -78,3 +99,8 @@ class Folder(OnDisk):
     def _locate(self, source: str) -> Path:
         path = user_path(source)
         return path.parent.resolve() / path.name if path.is_file() else path.resolve()
+
+
+def _without(mode: int, right: int) -> int:
+    """Return all mode bits of the group and of others, for whichever lacks `right` (given as others')."""
+    return (0 if mode & right << 3 else stat.S_IRWXG) | (0 if mode & right else stat.S_IRWXO)

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainlane.configs.errors import InputError, TransientError, WorkError
-from trainlane.core.http.client import without_secrets
 from trainlane.core.http.retries import retry
+from trainlane.core.http.tokens import host_of, may_receive, named_origins, withheld
+from trainlane.core.http.urls import without_secrets
 from trainlane.core.storage.paths import some_of
 from trainlane.steps.staging.context import StagingContext
 from trainlane.steps.staging.sources.base import SourceFile
@@ -105,13 +106,21 @@ class GitRepository(OnDisk):
         settings = ["core.autocrlf=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120"]
         if self._origin == "file://":
             settings.append("protocol.file.allow=always")
-        if os.environ.get("GIT_TOKEN") and self._origin.startswith("http"):  # for this host alone
-            settings.append(f"credential.{without_secrets(self._origin)}.helper={TOKEN_HELPER}")
+        advice = "For a private repository, set GIT_TOKEN (and GIT_USERNAME)"
+        if os.environ.get("GIT_TOKEN"):
+            origins = named_origins("GIT_TOKEN")  # submodules may be there
+            if self._origin.startswith("http"):
+                hosts = self.site.git_hosts or [host_of(self._origin)]
+                if may_receive(self._origin, "GIT_TOKEN", hosts if len(hosts) == 1 else ()):
+                    origins.append(without_secrets(self._origin))
+                else:
+                    advice = withheld(self._origin, "GIT_TOKEN")
+            settings += [f"credential.{origin}.helper={TOKEN_HELPER}" for origin in origins]
         command = ["git", *(part for setting in settings for part in ("-c", setting)), *arguments]
-        return retry(lambda: _run(command, self._root if self._scratch else None))
+        return retry(lambda: _run(command, self._root if self._scratch else None, advice))
 
 
-def _run(command: list[str], folder: Path | None) -> str:
+def _run(command: list[str], folder: Path | None, login_advice: str) -> str:
     environment = {name: value for name, value in os.environ.items() if name not in OTHER_REPOSITORY}
     environment |= {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     try:
@@ -124,7 +133,7 @@ def _run(command: list[str], folder: Path | None) -> str:
         return os.fsdecode(done.stdout)
     message = without_secrets(" ".join(done.stderr.decode(errors="replace").split()))[-600:]
     if NEEDS_LOGIN.search(message):
-        raise WorkError(f"git: {message}. For a private repository, set GIT_TOKEN (and GIT_USERNAME)")
+        raise WorkError(f"git: {message}. {login_advice}")
     raise (
         TransientError(f"git: {message}", attempts=6)
         if NETWORK_TROUBLE.search(message)

@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable
 
 from trainlane.configs.errors import TransientError
-from trainlane.core.http.client import HttpClient, Response, split_url
-from trainlane.steps.staging.checksums import Checksum
+from trainlane.core.checksums import Checksum
+from trainlane.core.http.client import HttpClient
+from trainlane.core.http.response import Response, Sink, Write
+from trainlane.core.http.urls import split_url
 from trainlane.steps.staging.sources.base import Body, SourceFile, Span
 
 CONTENT_RANGE = re.compile(r"(?:bytes[ =])?(\d+)-(\d+)/(\d+|\*)")
@@ -26,9 +28,8 @@ def extent(response: Response) -> tuple[Span | None, int | None]:
 def body_of(response: Response, entry: SourceFile, checksum: Checksum | None) -> Body:
     span, size = extent(response)
     if None not in (size, entry.size) and size != entry.size:
-        response.close()
         raise TransientError(f"{response.origin} has {size} bytes where {entry.size} were listed", attempts=3)
-    return Body(response, span, checksum)
+    return Body(span, checksum)
 
 
 class Links:
@@ -40,31 +41,28 @@ class Links:
         self._client, self._login, self._refusal = client, login, refusal
         self._signed: dict[str, str] = {}
 
-    def get(self, url: str, span: Span | None) -> Response:
-        response = self._get_signed(url, span) or self._client.get(url, range_header(span), self._login)
-        elsewhere = response.origin != split_url(url)[0]
-        if response.status in (200, 206):
-            if span and elsewhere:
+    def get(self, url: str, span: Span | None, sink: Sink) -> None:
+        home, _ = split_url(url)
+
+        def remembering(response: Response) -> Write:
+            if span and response.origin != home:
                 self._signed[url] = response.url
-            return response
+            return sink(response)
+
+        if signed := self._signed.get(url):
+            try:
+                if self._client.get(signed, range_header(span), {}, sink).ok:
+                    return
+            except TransientError:
+                self._signed.pop(url, None)
+                raise
+            self._signed.pop(url, None)  # it has expired
+        response = self._client.get(url, range_header(span), self._login, remembering)
+        if response.ok:
+            return
+        elsewhere = response.origin != home
         if elsewhere and response.status in (400, 401, 403, 410) and "x-error-code" not in response.headers:
-            response.close()
             raise TransientError(
                 f"{response.origin} refused the signed link (HTTP {response.status})", attempts=5
             )
         raise self._refusal(response)
-
-    def _get_signed(self, url: str, span: Span | None) -> Response | None:
-        """Return the remembered link's answer; None if there is no link, or it has expired."""
-        if not (signed := self._signed.get(url)):
-            return None
-        try:
-            response = self._client.get(signed, range_header(span), {})
-        except TransientError:
-            self._signed.pop(url, None)
-            raise
-        if response.status in (200, 206):
-            return response
-        response.close()
-        self._signed.pop(url, None)
-        return None

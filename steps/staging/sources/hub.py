@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from trainlane.configs.errors import InputError
+from trainlane.core.http.tokens import is_local, may_receive, withheld
 from trainlane.steps.staging.context import StagingContext
 from trainlane.steps.staging.sources.base import Source
 
@@ -17,6 +18,11 @@ REPOSITORY = re.compile(r"(?:(?P<type>models|datasets)/(?=.+/))?(?P<name>\w[\w.-
 
 class Hub(Source):
     has_commits = True
+    token_variable: str
+    hosts: tuple[str, ...]
+    """The hub's own, for which its token is."""
+    _endpoint: str
+    _token_advice = ""
 
     def __init__(self, spec: Input, kind: Section, site: StagingContext) -> None:
         super().__init__(spec, kind, site)
@@ -32,11 +38,20 @@ class Hub(Source):
         self._scheme = scheme
         self.label = f"{scheme}://{named[0]}"
 
-    def _not_found(self, token_variable: str) -> str:
+    def _if_for_endpoint(self, token: str) -> str:
+        """Return the token, unless the endpoint is someone else's mirror."""
+        endpoint, variable = self._endpoint, self.token_variable
+        if not token or is_local(endpoint) or may_receive(endpoint, variable, self.hosts):
+            return token
+        self._token_advice = f". {withheld(endpoint, variable)}"
+        return ""
+
+    def _not_found(self) -> str:
         other = "models" if self._type == "datasets" else "datasets"
         return (
-            f"no such {self._type[:-1]}, or it is private. Check the name, set {token_variable} to a token "
-            f"that may read it, or write {self._scheme}://{other}/{self._repository} if it is a {other[:-1]}"
+            f"no such {self._type[:-1]}, or it is private. Check the name, set {self.token_variable} to a "
+            f"token that may read it, or write {self._scheme}://{other}/{self._repository} if it is a "
+            f"{other[:-1]}{self._token_advice}"
         )
 
     def _unknown_revision(self) -> str:

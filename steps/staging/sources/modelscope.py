@@ -5,16 +5,20 @@ from __future__ import annotations
 import builtins
 import itertools
 import os
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from trainlane.configs.errors import TransientError, WorkError
-from trainlane.core.http.client import HttpClient, Response, expected_shape, with_scheme
+from trainlane.core.checksums import Checksum
+from trainlane.core.http.client import HttpClient
+from trainlane.core.http.response import Response, expected_shape
 from trainlane.core.http.retries import SourceChanged, retry
+from trainlane.core.http.urls import with_scheme
 from trainlane.core.s3.credentials import secret_from_environment
-from trainlane.steps.staging.checksums import Checksum
 from trainlane.steps.staging.context import StagingContext
-from trainlane.steps.staging.sources.base import Body, SourceFile, Span
+from trainlane.steps.staging.sources.base import Receiver, SourceFile, Span
 from trainlane.steps.staging.sources.http import Links, body_of
 from trainlane.steps.staging.sources.hub import Hub
 
@@ -26,15 +30,23 @@ PAGE_SIZE = 200
 Item = dict[str, Any]
 
 
+class _NotFoundError(WorkError):
+    """The repository is missing, or the folder that was asked for."""
+
+
 class ModelScope(Hub):
+    token_variable = "MODELSCOPE_API_TOKEN"
+    hosts = ("modelscope.cn", "www.modelscope.cn", "modelscope.ai", "www.modelscope.ai")
+
     def __init__(self, spec: Input, kind: Section, site: StagingContext) -> None:
         super().__init__(spec, kind, site)
         self.revision = self._named = self._at = self.revision or "master"
         configured = os.environ.get("MODELSCOPE_ENDPOINT") or os.environ.get("MODELSCOPE_DOMAIN")
-        self._endpoint = with_scheme(configured or "modelscope.cn")
+        self._endpoint = with_scheme(configured or self.hosts[0])
         self._api = f"{self._endpoint}/api/v1/{self._type}/{self._repository}/repo"
-        token = secret_from_environment("MODELSCOPE_API_TOKEN")
+        token = self._if_for_endpoint(secret_from_environment(self.token_variable))
         self._login = {"Authorization": f"Bearer {token}", "Cookie": f"m_session_id={token}"} if token else {}
+        self._has_listed = False
         self._client = HttpClient(log=site.log)
         self._links = Links(self._client, self._login, self._refusal)
 
@@ -67,9 +79,10 @@ class ModelScope(Hub):
             self._at = commit or self._named
             return [_entry(item) for item in items if item["Type"] == "blob"]
 
-    def open(self, entry: SourceFile, span: Span | None) -> Body:
+    def read(self, entry: SourceFile, span: Span | None, receiver: Receiver) -> None:
         query = urlencode({"Revision": self._at, "FilePath": entry.path}, quote_via=quote)
-        return body_of(self._links.get(f"{self._api}?{query}", span), entry, entry.checksum)
+        url = f"{self._api}?{query}"
+        self._links.get(url, span, lambda response: receiver(body_of(response, entry, entry.checksum)))
 
     def _model_items(self, revision: str, **root: str) -> builtins.list[Item] | None:
         items: builtins.list[Item] | None = self._page(revision, Recursive="True", **root)["Data"]["Files"]
@@ -88,10 +101,22 @@ class ModelScope(Hub):
         return items
 
     def _dataset_items(self, revision: str) -> builtins.list[Item] | None:
+        """List only the folders that `include` names, since a dataset may have millions of entries."""
+        roots = {
+            re.split(r"[*?[]", glob.removeprefix("./"))[0].rpartition("/")[0] for glob in self.spec.include
+        }
+        if roots and "" not in roots:
+            with suppress(_NotFoundError):  # no such folder; the whole listing shows what there is
+                parts = [self._dataset_folder(revision, Root=root) for root in sorted(roots)]
+                if all(parts):
+                    return [*{item["Path"]: item for part in parts for item in part or ()}.values()]
+        return self._dataset_folder(revision)
+
+    def _dataset_folder(self, revision: str, **root: str) -> builtins.list[Item] | None:
         items: dict[str, Item] = {}
         total = 0
         for number in itertools.count(1):
-            page = self._page(revision, Recursive="True", PageNumber=str(number))
+            page = self._page(revision, Recursive="True", PageNumber=str(number), **root)
             found, before = page["Data"].get("Files"), len(items)
             if found is None and number == 1:
                 return None
@@ -118,20 +143,23 @@ class ModelScope(Hub):
                 raise TransientError(
                     f"ModelScope did not list it (code {answer.get('Code')}); try again", attempts=4
                 )
+            self._has_listed = True
             return answer
 
         return retry(attempt)
 
     def _refusal(self, response: Response) -> WorkError:
-        response.close()
+        if response.status == 403 and self._has_listed and "FilePath=" not in response.url:
+            return TransientError("ModelScope refused to go on with the listing (HTTP 403); try again later")
         if response.status == 403:  # sometimes spurious
             return TransientError(
-                "access is refused; set MODELSCOPE_API_TOKEN to a token that may read it", attempts=5
+                f"access is refused; set {self.token_variable} to one that may read it{self._token_advice}",
+                attempts=5,
             )
         if response.status == 404 and "FilePath=" in response.url:
             return WorkError("ModelScope lists it but does not serve it (HTTP 404); try again, or exclude it")
         if response.status in (401, 404):
-            return WorkError(self._not_found("MODELSCOPE_API_TOKEN"))
+            return _NotFoundError(self._not_found())
         return WorkError(f"{response.origin} answered HTTP {response.status}; check MODELSCOPE_ENDPOINT")
 
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from trainlane.configs.errors import WorkError
-from trainlane.core.http.client import HttpClient, Response, split_url, without_secrets
+from trainlane.core.checksums import Checksum, digest_of
+from trainlane.core.http.client import HttpClient
+from trainlane.core.http.response import Enough, Response, Write
 from trainlane.core.http.retries import SourceChanged, retry
-from trainlane.steps.staging.checksums import Checksum, digest_of
+from trainlane.core.http.urls import split_url, without_secrets
 from trainlane.steps.staging.context import StagingContext
-from trainlane.steps.staging.sources.base import Body, Source, SourceFile, Span
+from trainlane.steps.staging.sources.base import Receiver, Source, SourceFile, Span
 from trainlane.steps.staging.sources.bucket import strongest_checksum
 from trainlane.steps.staging.sources.http import Links, body_of, extent, range_header
 
@@ -46,30 +48,34 @@ class Urls(Source):
             )
         return entries
 
-    def open(self, entry: SourceFile, span: Span | None) -> Body:
-        response = self._links.get(self._url_of[entry.path], span)
-        listed = self._validators[entry.path]
-        if not self._checksum and (_validator(response) or listed) != listed:
-            response.close()
-            raise SourceChanged("it was changed after it was first asked for")
-        # Any server may send an ETag that looks like an MD5; only object storage means it.
-        stored = "x-oss-request-id" in response.headers or "x-amz-request-id" in response.headers
-        return body_of(
-            response, entry, self._checksum or (strongest_checksum(response.headers) if stored else None)
-        )
+    def read(self, entry: SourceFile, span: Span | None, receiver: Receiver) -> None:
+        def sink(response: Response) -> Write:
+            listed = self._validators[entry.path]
+            if not self._checksum and (_validator(response) or listed) != listed:
+                raise SourceChanged("it was changed after it was first asked for")
+            # Any server may send an ETag that looks like an MD5; only object storage means it.
+            stored = "x-oss-request-id" in response.headers or "x-amz-request-id" in response.headers
+            checksum = self._checksum or (strongest_checksum(response.headers) if stored else None)
+            return receiver(body_of(response, entry, checksum))
+
+        self._links.get(self._url_of[entry.path], span, sink)
 
     def _probe(self, path: str, url: str) -> SourceFile:
         """Learn a URL's size and version by asking for one byte: a link signed for GET refuses HEAD."""
-        response = self._client.get(url, range_header((0, 1)), {})
+        response = self._client.get(url, range_header((0, 1)), {}, _headers_only)
         if response.status == 416:  # an empty file has no first byte
-            response.close()
-            response = self._client.get(url, {}, {})
-        response.close()
-        if response.status not in (200, 206):
+            response = self._client.get(url, {}, {}, _headers_only)
+        if not response.ok:
             raise _refusal(response)
         self._validators[path] = _validator(response)
         version = self._checksum.value if self._checksum else digest_of(url, self._validators[path])
         return SourceFile(path, extent(response)[1], version, self._checksum)
+
+
+def _headers_only(response: Response) -> Write:
+    if response.length != 1:  # the one byte is read, so that the connection stays usable
+        raise Enough
+    return len
 
 
 def _validator(response: Response) -> str:
@@ -92,7 +98,6 @@ def _file_names(urls: list[str]) -> list[str]:
 
 
 def _refusal(response: Response) -> WorkError:
-    response.close()
     advice = (
         "the link may have expired, or need a login" if response.status in (401, 403) else "check the URL"
     )

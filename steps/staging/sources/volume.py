@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainlane.configs.errors import InputError, WorkError
+from trainlane.core.nfs import fresh
 from trainlane.core.storage.local_files import walk
 from trainlane.core.storage.paths import problem_with
 from trainlane.steps.staging.context import StagingContext
@@ -27,7 +28,7 @@ class VolumeFolder(OnDisk):
                 f"{spec.source} must name a place inside the volume, such as volume://data/corpus"
             )
         self.label = f"volume://{path}"
-        self._path = site.volume / path
+        self._path = fresh(site.volume / path)
         self._root = self._path.parent if self._path.is_file() else self._path
         if not (spec.include or spec.exclude or spec.extract):
             self.in_place = path
@@ -43,4 +44,5 @@ class VolumeFolder(OnDisk):
         """Describe a file by size and time, since hashing terabytes at the start of each run is too slow."""
         status = file.stat()
         path, executable = file.relative_to(self._root).as_posix(), bool(status.st_mode & stat.S_IXUSR)
-        return SourceFile(path, status.st_size, str(status.st_mtime_ns), executable=executable)
+        withheld = self._withheld_from(file, status.st_mode)
+        return SourceFile(path, status.st_size, str(status.st_mtime_ns), None, executable, withheld=withheld)

@@ -1,42 +1,67 @@
-"""Finds the files of a staged folder that were deleted or changed in size. It reads no content."""
+"""Finds the files of a staged folder that were changed or deleted, and sets aside those that were added."""
 
-import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from trainlane.core.storage.paths import some_of
 from trainlane.core.threads import for_each
-from trainlane.steps.staging.manifest import ManifestEntry, read_records
+from trainlane.steps.staging.manifest import ManifestEntry, is_whole, read_head, read_records, write_manifest
+from trainlane.steps.staging.stamps import confirm_on_volume, revalidate_files
+from trainlane.steps.staging.strays import set_aside_strays
 
 BATCH = 20_000  # bounds the memory
 CHECKS_AT_ONCE = 8  # on a NAS, each is a round trip
 
 
 def damaged_files(folder: Path) -> list[str]:
-    """Return the paths that differ from the manifest. A file that a job has added is no damage."""
-    damaged: list[str] = []
+    """Return the paths that differ from the manifest."""
+    return _check(folder)[0]
 
-    def check(record: ManifestEntry) -> None:
-        if not _is_intact(f"{folder}/{record.path}", record):
-            damaged.append(record.path)
 
-    records: Iterator[ManifestEntry] = read_records(Path(f"{folder}.json"))
-    while batch := list(islice(records, BATCH)):
-        for_each(batch, check, CHECKS_AT_ONCE)
-    return sorted(damaged)
+def prepare_for_reuse(volume: Path, path: str, log: Callable[[str], None]) -> list[str]:
+    """Set aside what was added to a staged folder, and return the paths that must be fetched again."""
+    folder, manifest = volume / path, volume / f"{path}.json"
+    head = read_head(manifest) if manifest.is_file() else None
+    if not head or head.pin.path != path:  # somebody's own folder, which `volume://` names
+        return []
+    damaged, listed = _check(folder)
+    if is_whole(manifest) and set_aside_strays(volume, folder, listed, log):
+        return damaged_files(folder)  # a link may have stood in for a folder
+    return damaged
 
 
 def describe_damage(paths: list[str]) -> str:
-    return f"its copy on the volume has files that are missing or of the wrong size: {some_of(paths)}"
+    return f"its copy on the volume has files that are missing or changed: {some_of(paths)}"
 
 
-def _is_intact(path: str, record: ManifestEntry) -> bool:
-    try:
-        status = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    if record.check == "link":
-        return stat.S_ISLNK(status.st_mode)
-    return stat.S_ISREG(status.st_mode) and status.st_size == record.size
+def restamp(folder: Path, stamps: dict[str, str]) -> None:
+    """Record these files' stamps, so that the next check need not read them."""
+    manifest = Path(f"{folder}.json")
+    if stamps and (head := read_head(manifest)) and is_whole(manifest):
+        records = (each._replace(stamp=stamps.get(each.path, each.stamp)) for each in read_records(manifest))
+        with suppress(OSError):  # the volume may be read-only here
+            write_manifest(manifest, head, records, stat.S_IMODE(manifest.stat().st_mode))
+
+
+def _check(folder: Path) -> tuple[list[str], set[str]]:
+    """Return the damaged paths, and all that the manifest lists."""
+    damaged: list[str] = []
+    listed: set[str] = set()
+    stamps: dict[str, str] = {}
+
+    def check(record: ManifestEntry) -> None:
+        listed.add(record.path)
+        if not (confirmed := confirm_on_volume(folder, record)):
+            damaged.append(record.path)
+        elif confirmed.stamp != record.stamp:
+            stamps[record.path] = confirmed.stamp
+
+    records = read_records(Path(f"{folder}.json"))
+    while batch := list(islice(records, BATCH)):
+        revalidate_files(folder, [record.path for record in batch])
+        for_each(batch, check, CHECKS_AT_ONCE)
+    restamp(folder, stamps)
+    return sorted(damaged), listed

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from trainlane.configs.errors import InputError
+from trainlane.core.checksums import Checksum, digest_of
 from trainlane.core.storage.paths import SYNC_FOLDER, folders_of, problem_with, some_of
-from trainlane.steps.staging.checksums import HASHERS, Checksum, digest_of, hash_file
 from trainlane.steps.staging.context import Progress, Staged
 from trainlane.steps.staging.disk import moved
 from trainlane.steps.staging.download.build import Built, build, report_done, with_lease
@@ -21,6 +21,7 @@ from trainlane.steps.staging.download.workspace import same_file
 from trainlane.steps.staging.manifest import ManifestEntry, read_head, read_records, write_manifest
 from trainlane.steps.staging.pinning import StagingPlan, announce_copy, is_fixed_to, make_plan, request_of
 from trainlane.steps.staging.sources.base import Source, SourceFile
+from trainlane.steps.staging.stamps import confirm, stamped, untouched
 
 HASHES_AT_ONCE = 8
 MERGE_FILE = "landing.json"
@@ -114,9 +115,6 @@ class FolderSync:
     def _merge(
         self, plan: StagingPlan, lease: DownloadLease, built: Built, kept: dict[str, ManifestEntry]
     ) -> None:
-        def stamped(record: ManifestEntry, folder: Path) -> ManifestEntry:
-            return record._replace(stamp=stamp_of(os.lstat(f"{folder}/{record.path}")))
-
         # If this run is killed while moving in, a file without a digest is known only by its time.
         new = (
             record if record.digest else stamped(record, built.folder) for record in built.records.values()
@@ -168,39 +166,6 @@ def _known_checksum(entry: SourceFile) -> Checksum | None:
     """Return the listed checksum, or the ETag as an MD5: a file whose MD5 equals it is right."""
     looks_like_md5 = re.fullmatch(r"[0-9A-Fa-f]{32}", entry.version)
     return entry.checksum or (Checksum("md5", entry.version.lower()) if looks_like_md5 else None)
-
-
-def stamp_of(status: os.stat_result) -> str:
-    return f"{status.st_mtime_ns}:{status.st_ctime_ns}"
-
-
-def untouched(target: Path, record: ManifestEntry) -> bool:
-    """Return whether the file has its recorded size and times. The change time cannot be set back."""
-    try:
-        status = os.lstat(f"{target}/{record.path}")
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return stamp_of(status) == record.stamp and (status.st_size == record.size or record.check == "link")
-
-
-def confirm(target: Path, record: ManifestEntry) -> ManifestEntry | None:
-    """Return the record with a fresh stamp if the file has that content. Only a touched file is read."""
-    if untouched(target, record):
-        return record
-    path = target / record.path
-    try:
-        status = path.lstat()
-        if record.check == "link":
-            same = path.is_symlink() and str(path.readlink()) == record.digest
-        elif not stat.S_ISREG(status.st_mode) or status.st_size != record.size:
-            same = False
-        elif record.digest and record.check in HASHERS:
-            same = hash_file(path, record.check) == record.digest
-        else:
-            same = record.stamp.startswith(f"{status.st_mtime_ns}:")
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return None
-    return record._replace(stamp=stamp_of(status)) if same else None
 
 
 class FolderMerge:

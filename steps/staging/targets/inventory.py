@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.schema.inputs import SECTIONS
+from trainlane.core.nfs import fresh
 from trainlane.steps.staging.disk import describe_os_error, discard
 from trainlane.steps.staging.download.lease import BEAT_FILE, has_left, owner_of, read_beat
 from trainlane.steps.staging.manifest import manifests_in, read_head, read_records
@@ -73,7 +74,7 @@ def _entries_in(volume: Path, home: Path) -> Iterator[StagedEntry]:
 
 def _last_used(path: Path, complete: bool) -> datetime:
     witnesses = [path.with_suffix(".json")] if complete else [path, *path.glob(f"*/{BEAT_FILE}")]
-    return datetime.fromtimestamp(max(witness.stat().st_mtime for witness in witnesses), timezone.utc)
+    return datetime.fromtimestamp(max(fresh(each).stat().st_mtime for each in witnesses), timezone.utc)
 
 
 def _bytes_below(path: Path) -> int:

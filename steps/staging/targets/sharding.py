@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trainlane.core.nfs import fresh
 from trainlane.steps.staging.context import Progress
 from trainlane.steps.staging.disk import discard, make_folder, moved
 from trainlane.steps.staging.download.build import fetch_files, with_lease
 from trainlane.steps.staging.download.lease import DownloadLease, LeaseLost
-from trainlane.steps.staging.manifest import write_manifest
+from trainlane.steps.staging.manifest import SHARD_MANIFEST, write_manifest
 from trainlane.steps.staging.pinning import StagingPlan
 from trainlane.steps.staging.sources.base import SourceFile
 
-MANIFEST = "files.json"
 BYTES_A_REQUEST_IS_WORTH = 256 << 10
 
 
@@ -46,31 +46,33 @@ class Shards:
 
     def fetch(self, shard: Shard, earlier: list[Path], progress: Progress) -> int:
         """Finish one shard, and return the bytes downloaded. `earlier` are manifests to link files from."""
-        plan, finished = self._plan, self._finished(shard)
+        plan, finished, shared = self._plan, self._finished(shard), self._plan.source.site.shared
 
         def work(lease: DownloadLease) -> int:
-            if finished.exists() or (plan.source.site.volume / plan.pin.path).exists():
+            if fresh(finished).exists() or fresh(plan.source.site.volume / plan.pin.path).exists():
                 return 0
             share = share_of(plan.entries(), shard)
             built = fetch_files(plan.source, share, lease, progress, [*self.manifests(), *earlier])
             draft = lease.folder / "shard"
             discard(draft, beside=self._place)
-            make_folder(draft, shared=True)
-            write_manifest(draft / MANIFEST, plan.head, built.records.values(), 0o644)
-            built.folder.rename((draft / MANIFEST).with_suffix(""))
+            make_folder(draft, shared)
+            write_manifest(
+                draft / SHARD_MANIFEST, plan.head, built.records.values(), 0o644 if shared else None
+            )
+            built.folder.rename((draft / SHARD_MANIFEST).with_suffix(""))
             if not moved(draft, finished) and not finished.exists():
                 raise LeaseLost
             return built.downloaded
 
         place = self._place.with_name(f"{self._place.name}-shard-{shard.number}-of-{shard.of}")
-        return with_lease(place, True, plan.source, progress, work)
+        return with_lease(place, shared, plan.source, progress, work)
 
     def are_finished(self, count: int) -> bool:
-        return all(self._finished(Shard(number, count)).exists() for number in range(1, count + 1))
+        return all(fresh(self._finished(Shard(number, count))).exists() for number in range(1, count + 1))
 
     def manifests(self) -> list[Path]:
         """Return those of all finished shards, also of another count or of an earlier listing."""
-        return sorted(self._place.parent.glob(f"{self._place.name}-finished-*/{MANIFEST}"))
+        return sorted(self._place.parent.glob(f"{self._place.name}-finished-*/{SHARD_MANIFEST}"))
 
     def discard(self) -> None:
         """Remove this pin's finished shards."""

@@ -8,7 +8,7 @@ from trainlane.configs.errors import WorkError
 from trainlane.configs.plan import JobSpec
 from trainlane.core.records.contracts import Owner
 from trainlane.core.records.results import Failure, Finding
-from trainlane.steps.train.launch import AttemptSpec
+from trainlane.steps.train.attempt_spec import AttemptSpec
 
 
 class NotYetError(WorkError):
@@ -42,16 +42,16 @@ class Backend(Protocol):
     poll_s: float
     """How often to call `observe`."""
 
-    def submit(self, launch: AttemptSpec) -> None:
+    def submit(self, attempt: AttemptSpec) -> None:
         """Start the job, or attach if it exists. Safe to repeat."""
 
-    def observe(self, launch: AttemptSpec) -> Observation:
+    def observe(self, attempt: AttemptSpec) -> Observation:
         """Return the job's state. One that is not there has failed, as a restarted step does not submit."""
 
-    def delete(self, launch: AttemptSpec) -> None:
+    def delete(self, attempt: AttemptSpec) -> None:
         """End the job by SIGTERM, then SIGKILL, and wait until its devices are free. Safe to repeat."""
 
-    def last_output(self, launch: AttemptSpec) -> dict[int, str]:
+    def last_output(self, attempt: AttemptSpec) -> dict[int, str]:
         """Return the end of the platform's own logs by node rank, for when the volume has none."""
 
     def run_is_over(self, signalled: bool) -> bool:
@@ -79,7 +79,7 @@ class Platform(Protocol):
     def backend(self, owner: Owner) -> Backend:
         """Return the backend that runs one Workflow's jobs."""
 
-    def preview(self, launch: AttemptSpec, deadline_s: float | None) -> list[dict[str, Any]]:
+    def preview(self, attempt: AttemptSpec, deadline_s: float | None) -> list[dict[str, Any]]:
         """Return what `submit` would send, with no secret's value, for a run with that deadline. No I/O."""
 
     def problems(self, jobs: Sequence[JobSpec]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from trainlane.configs.plan import JobSpec
 from trainlane.core.kube.objects import dig
-from trainlane.steps.train.launch import AttemptSpec
+from trainlane.steps.train.attempt_spec import AttemptSpec
 
 Manifest = dict[str, Any]
 # What decides the result: every rank's exit, the launcher pod's exit, or the operator's condition.
@@ -24,7 +24,7 @@ class ApiResource:
 
 
 @dataclass(frozen=True)
-class JobState:
+class OperatorState:
     """What the job object itself says."""
 
     phase: Literal["active", "succeeded", "failed"]
@@ -51,36 +51,36 @@ class JobKind(ABC):
     """A part of a refusal's message: what the user can do about it."""
 
     @abstractmethod
-    def manifests(self, launch: AttemptSpec, api: ApiResource) -> list[Manifest]:
-        """Return the objects to create, in order, each with `launch.labels`. The job's kind is `api.kind`."""
+    def manifests(self, attempt: AttemptSpec, api: ApiResource) -> list[Manifest]:
+        """Return the objects to create, in order, each with `attempt.labels`. The job is an `api.kind`."""
 
     @abstractmethod
-    def rank(self, launch: AttemptSpec, pod: Mapping[str, Any]) -> int | None:
+    def rank(self, attempt: AttemptSpec, pod: Mapping[str, Any]) -> int | None:
         """Return the R of the node-R.log that a pod writes; None if it writes none, as an idle MPI worker."""
 
-    def state(self, job: Mapping[str, Any]) -> JobState:
+    def state(self, job: Mapping[str, Any]) -> OperatorState:
         """Read the job's status, by default from the conditions that Kubernetes' own Job has."""
         held = held_conditions(job)
         if failed := held.get("Failed") or held.get("FailureTarget"):
-            return JobState("failed", condition_text(failed))
+            return OperatorState("failed", condition_text(failed))
         if "Succeeded" in held or "Complete" in held:
-            return JobState("succeeded")
+            return OperatorState("succeeded")
         waiting = held.get("Suspended") or held.get("Restarting")
-        return JobState("active", condition_text(waiting) if waiting else None, is_suspended(job))
+        return OperatorState("active", condition_text(waiting) if waiting else None, is_suspended(job))
 
     def unsupported(self, job: JobSpec, api: ApiResource) -> str | None:
         """Say why this version of the kind cannot run the job, if it cannot."""
         return None
 
-    def success_rule(self, launch: AttemptSpec) -> SuccessRule:
+    def success_rule(self, attempt: AttemptSpec) -> SuccessRule:
         """Return what decides the job's result.
 
         The operator decides only where it replaces failed pods: a PyTorchJob, for one, says Succeeded as
         soon as its Master exits 0, whatever the workers do.
         """
-        if launch.job.typed_options.reschedules:
+        if attempt.job.typed_options.reschedules:
             return "operator"
-        return "launcher" if launch.job.traits.runs_on_launcher else "ranks"
+        return "launcher" if attempt.job.traits.runs_on_launcher else "ranks"
 
 
 def is_suspended(job: Mapping[str, Any]) -> bool:

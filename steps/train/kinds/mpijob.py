@@ -7,6 +7,7 @@ from typing import Any
 
 from trainlane.configs.plan import JobSpec
 from trainlane.configs.schema.kind_options import MpiJobOptions
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.kinds import queues
 from trainlane.steps.train.kinds.base import (
     ApiResource,
@@ -16,7 +17,6 @@ from trainlane.steps.train.kinds.base import (
 from trainlane.steps.train.kinds.objects import manifest, mark, port
 from trainlane.steps.train.kinds.pod_template import Role, field_variable
 from trainlane.steps.train.kinds.replicas import index_variable, replica_specs, run_policy
-from trainlane.steps.train.launch import AttemptSpec
 from trainlane.steps.train.wrapper import Rendezvous, shell_script
 
 V2 = ApiResource("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
@@ -29,29 +29,29 @@ class MpiJob(JobKind):
     apis = (V2, V1)
     operator = "Kubeflow's mpi-operator"
 
-    def manifests(self, launch: AttemptSpec, api: ApiResource) -> list[Manifest]:
-        options, nodes = launch.job.options_as(MpiJobOptions), launch.job.nodes
+    def manifests(self, attempt: AttemptSpec, api: ApiResource) -> list[Manifest]:
+        options, nodes = attempt.job.options_as(MpiJobOptions), attempt.job.nodes
         spec: Manifest = {
-            "slotsPerWorker": max(launch.job.devices, 1),
+            "slotsPerWorker": max(attempt.job.devices, 1),
             # The gang is the workers, since the launcher may be made only once they run. When it ends, they
             # would idle on their devices.
-            "runPolicy": run_policy(launch, nodes, clean="Running"),
+            "runPolicy": run_policy(attempt, nodes, clean="Running"),
             "mpiReplicaSpecs": replica_specs(
-                launch,
-                Launcher=(1, _launcher(launch, options, api)),
-                Worker=(nodes, _worker(launch, options, api)),
+                attempt,
+                Launcher=(1, _launcher(attempt, options, api)),
+                Worker=(nodes, _worker(attempt, options, api)),
             ),
         }
         if api == V1:
             # Kueue cannot queue this version.
-            if launch.cluster.queue:
-                spec["runPolicy"]["schedulingPolicy"] = queues.scheduling_policy(launch, nodes)
-            return [manifest(launch, api, {"spec": spec})]
+            if attempt.cluster.queue:
+                spec["runPolicy"]["schedulingPolicy"] = queues.scheduling_policy(attempt, nodes)
+            return [manifest(attempt, api, {"spec": spec})]
         spec["runPolicy"]["backoffLimit"] = 0
         spec |= {"launcherCreationPolicy": "WaitForWorkersReady", "sshAuthMountPath": options.ssh_folder}
         if options.implementation != "OpenMPI":
             spec["mpiImplementation"] = options.implementation
-        return [manifest(launch, api, {"spec": spec}, queues.kueue_labels(launch))]
+        return [manifest(attempt, api, {"spec": spec}, queues.kueue_labels(attempt))]
 
     def unsupported(self, job: JobSpec, api: ApiResource) -> str | None:
         implementation = job.options_as(MpiJobOptions).implementation
@@ -62,11 +62,11 @@ class MpiJob(JobKind):
             f"({api.api_version}) knows only OpenMPI; install {self.operator}"
         )
 
-    def rank(self, launch: AttemptSpec, pod: Mapping[str, Any]) -> int | None:
+    def rank(self, attempt: AttemptSpec, pod: Mapping[str, Any]) -> int | None:
         return 0 if mark(pod, _ROLE) == "launcher" else None
 
 
-def _launcher(launch: AttemptSpec, options: MpiJobOptions, api: ApiResource) -> Role:
+def _launcher(attempt: AttemptSpec, options: MpiJobOptions, api: ApiResource) -> Role:
     patch: Manifest = {"metadata": {"labels": {_ROLE: "launcher"}}}
     if api == V1:
         remote = ["/etc/mpi/kubexec.sh"]
@@ -79,28 +79,28 @@ def _launcher(launch: AttemptSpec, options: MpiJobOptions, api: ApiResource) -> 
             "UserKnownHostsFile=/dev/null",
             "LogLevel=ERROR",
         )
-        remote = ["ssh", "-p", str(_ssh_port(launch)), "-i", f"{options.ssh_folder}/id_rsa"]
+        remote = ["ssh", "-p", str(_ssh_port(attempt)), "-i", f"{options.ssh_folder}/id_rsa"]
         remote += [f"-o{setting}" for setting in (*settings, "ConnectTimeout=10")]
     return Role(
-        Rendezvous("0", "$TRAINLANE_MASTER_ADDR", str(port(launch, 29500)), hostfile=HOSTFILE),
+        Rendezvous("0", "$TRAINLANE_MASTER_ADDR", str(port(attempt, 29500)), hostfile=HOSTFILE),
         patch=patch,
-        before=_script("mpi_launcher.sh", job=launch.name, hostfile=HOSTFILE, remote=shlex.join(remote)),
+        before=_script("mpi_launcher.sh", job=attempt.name, hostfile=HOSTFILE, remote=shlex.join(remote)),
         helper_resources=options.launcher_resources,
         helper_requests=options.launcher_requests,
     )
 
 
-def _worker(launch: AttemptSpec, options: MpiJobOptions, api: ApiResource) -> Role:
-    ports, serve = {"master": port(launch, 29500)}, "sleep 365d"
+def _worker(attempt: AttemptSpec, options: MpiJobOptions, api: ApiResource) -> Role:
+    ports, serve = {"master": port(attempt, 29500)}, "sleep 365d"
     if api == V2:
-        ports["ssh"] = _ssh_port(launch)
+        ports["ssh"] = _ssh_port(attempt)
         serve = _sshd(ports["ssh"], options.ssh_folder)
     return Role(
         Rendezvous("$TRAINLANE_REPLICA_INDEX", "", str(ports["master"]), log_name="worker-$NODE_RANK"),
         env=[index_variable("TRAINLANE_REPLICA_INDEX"), field_variable("TRAINLANE_POD_IP", "status.podIP")],
         ports=ports,
         patch={"metadata": {"labels": {_ROLE: "worker"}}},
-        run=f"{_script('mpi_worker.sh', job=launch.name)}\n{serve}",
+        run=f"{_script('mpi_worker.sh', job=attempt.name)}\n{serve}",
     )
 
 
@@ -122,9 +122,9 @@ def _sshd(ssh_port: int, keys: str) -> str:
     return f"mkdir -p -m 755 /run/sshd 2>/dev/null || true\n{shlex.join(sshd)}"
 
 
-def _ssh_port(launch: AttemptSpec) -> int:
+def _ssh_port(attempt: AttemptSpec) -> int:
     """Return sshd's port. Port 22 needs root, and on the host's network the host's sshd has it."""
-    return port(launch, 2221) + 1
+    return port(attempt, 2221) + 1
 
 
 def _script(name: str, **variables: str) -> str:

@@ -7,13 +7,13 @@ from typing import Any
 
 from trainlane.configs.merge import merge
 from trainlane.configs.schema.fields import amount
-from trainlane.configs.schema.pod_patch import MAIN
+from trainlane.configs.schema.pod_patch import MAIN, restricted_patch
 from trainlane.core.records.contracts import JOB_LABEL, OWNER_LABEL, RUN_LABEL
 from trainlane.steps.train import wrapper
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.kinds import patching, queues
 from trainlane.steps.train.kinds.base import Manifest
 from trainlane.steps.train.kinds.objects import on_host_network
-from trainlane.steps.train.launch import AttemptSpec
 from trainlane.steps.train.wrapper import Rendezvous
 
 # A launcher mostly waits, but DeepSpeed's and MindSpore's import their whole framework first.
@@ -41,17 +41,23 @@ class Role:
     """Such a role's requests, where they are below its limits."""
 
 
-def pod_template(launch: AttemptSpec, role: Role) -> Manifest:
+def pod_template(attempt: AttemptSpec, role: Role) -> Manifest:
     """Return a role's `{metadata, spec}`. It shares no object, so YAML shows it without aliases."""
-    template = merge(merge(_template(launch, role), role.patch), launch.job.patch)
+    template = _template(attempt, role)
+    for patch in (
+        restricted_patch([MAIN]) if attempt.cluster.pod_security else {},
+        role.patch,
+        attempt.job.patch,
+    ):
+        template = merge(template, patch)
     template = patching.tidy(template)
     main = next(container for container in template["spec"]["containers"] if container["name"] == MAIN)
     main["name"] = role.container
     if role.helper_resources is not None:
         main["resources"] = _helper_resources(role.helper_resources, role.helper_requests)
-    patching.avoid_hosts(template["spec"], launch.avoid_hosts)
+    patching.avoid_hosts(template["spec"], attempt.avoid_hosts)
     # A patch may change any label but those by which the pods are found.
-    own = {key: launch.labels[key] for key in (RUN_LABEL, OWNER_LABEL, JOB_LABEL)}
+    own = {key: attempt.labels[key] for key in (RUN_LABEL, OWNER_LABEL, JOB_LABEL)}
     template["metadata"] = merge(template.get("metadata"), {"labels": own})
     return template
 
@@ -61,10 +67,10 @@ def field_variable(name: str, path: str) -> Manifest:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
-def _template(launch: AttemptSpec, role: Role) -> Manifest:
-    job, cluster = launch.job, launch.cluster
+def _template(attempt: AttemptSpec, role: Role) -> Manifest:
+    job, cluster = attempt.job, attempt.cluster
     shm = (job.resources if role.helper_resources is None else role.helper_resources).get("shm")
-    container = _container(launch, role)
+    container = _container(attempt, role)
     volumes = [{"name": "trainlane", **cluster.volume.source()}]
     if shm:
         volumes.append({"name": "dshm", "emptyDir": {"medium": "Memory", "sizeLimit": shm}})
@@ -75,47 +81,47 @@ def _template(launch: AttemptSpec, role: Role) -> Manifest:
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         # On the host's network a pod would otherwise ask the host's DNS, which knows no Service.
-        "dnsPolicy": "ClusterFirstWithHostNet" if on_host_network(launch) else None,
+        "dnsPolicy": "ClusterFirstWithHostNet" if on_host_network(attempt) else None,
         "imagePullSecrets": [{"name": name} for name in cluster.pull_secrets] or None,
         "nodeSelector": job.node_selector or None,
         "containers": [container],
         "volumes": volumes,
     }
-    annotations = queues.pod_annotations(launch) | launch.annotations
-    return {"metadata": {"labels": launch.labels, "annotations": annotations}, "spec": spec}
+    annotations = queues.pod_annotations(attempt) | attempt.annotations
+    return {"metadata": {"labels": attempt.labels, "annotations": annotations}, "spec": spec}
 
 
-def _container(launch: AttemptSpec, role: Role) -> Manifest:
-    *command, run = (_literal(word) for word in _command(launch, role))
+def _container(attempt: AttemptSpec, role: Role) -> Manifest:
+    *command, run = (_literal(word) for word in _command(attempt, role))
     return {
         "name": MAIN,
-        "image": launch.job.image or "<required: the job's image>",
+        "image": attempt.job.image or "<required: the job's image>",
         "command": command,
         "args": [run],
-        "env": _env(launch, role),
+        "env": _env(attempt, role),
         "ports": [{"name": name, "containerPort": port} for name, port in role.ports.items()] or None,
-        "resources": _node_resources(launch),
+        "resources": _node_resources(attempt),
         "volumeMounts": [
             {"name": "trainlane", "mountPath": mount.at, "subPath": mount.path, "readOnly": mount.read_only}
-            for mount in launch.mounts
+            for mount in attempt.mounts
         ],
     }
 
 
-def _command(launch: AttemptSpec, role: Role) -> list[str]:
+def _command(attempt: AttemptSpec, role: Role) -> list[str]:
     if role.run is not None:
-        launch = replace(launch, job=launch.job.model_copy(update={"run": role.run}))
-    command = wrapper.command(launch, role.rendezvous)
+        attempt = replace(attempt, job=attempt.job.model_copy(update={"run": role.run}))
+    command = wrapper.command(attempt, role.rendezvous)
     return [command[0], "-c", f'{role.before}\nexec "$@"', "trainlane", *command] if role.before else command
 
 
-def _env(launch: AttemptSpec, role: Role) -> list[Manifest]:
-    secret = launch.cluster.secrets.jobs or "<required: secrets.jobs in the cluster file>"
+def _env(attempt: AttemptSpec, role: Role) -> list[Manifest]:
+    secret = attempt.cluster.secrets.jobs or "<required: secrets.jobs in the cluster file>"
     entries: list[Manifest] = [
-        *({"name": name, "value": _literal(value)} for name, value in launch.env.items()),
+        *({"name": name, "value": _literal(value)} for name, value in attempt.env.items()),
         *(
             {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": name}}}
-            for name in launch.job.secrets
+            for name in attempt.job.secrets
         ),
         field_variable("TRAINLANE_HOST", "spec.nodeName"),
         *role.env,
@@ -123,9 +129,9 @@ def _env(launch: AttemptSpec, role: Role) -> list[Manifest]:
     return list({entry["name"]: entry for entry in entries}.values())
 
 
-def _node_resources(launch: AttemptSpec) -> Manifest:
+def _node_resources(attempt: AttemptSpec) -> Manifest:
     """Return a node's requests and limits. Ascend Operator counts devices only in the requests."""
-    job = launch.job
+    job = attempt.job
     amounts: Manifest = {name: size for name, size in job.resources.items() if name != "shm"}
     if job.resource and job.devices:
         amounts[job.resource] = job.devices

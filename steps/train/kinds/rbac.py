@@ -1,4 +1,4 @@
-"""The least that the steps' service account needs to launch, watch and remove jobs. `install` renders it."""
+"""The least that the steps' service account needs to submit, watch and remove jobs. `install` renders it."""
 
 from collections.abc import Iterable
 from typing import Any

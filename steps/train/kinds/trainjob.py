@@ -7,6 +7,7 @@ holds a whole template.
 from collections.abc import Mapping
 from typing import Any
 
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.kinds import queues
 from trainlane.steps.train.kinds.base import (
     ApiResource,
@@ -15,7 +16,6 @@ from trainlane.steps.train.kinds.base import (
 )
 from trainlane.steps.train.kinds.objects import COMPLETION_INDEX, index, manifest
 from trainlane.steps.train.kinds.pod_template import Role, pod_template
-from trainlane.steps.train.launch import AttemptSpec
 from trainlane.steps.train.wrapper import Rendezvous
 
 _GROUP = "trainer.kubeflow.org"
@@ -33,32 +33,32 @@ class TrainJob(JobKind):
         r'TrainingRuntime\S* "[^"]*" not found',
     )
 
-    def manifests(self, launch: AttemptSpec, api: ApiResource) -> list[Manifest]:
+    def manifests(self, attempt: AttemptSpec, api: ApiResource) -> list[Manifest]:
         spec = {
-            "runtimeRef": {"apiGroup": _GROUP, "kind": RUNTIME.kind, "name": launch.name},
+            "runtimeRef": {"apiGroup": _GROUP, "kind": RUNTIME.kind, "name": attempt.name},
             # Left out, numProcPerNode is the CPU count for any device whose name lacks "gpu".
-            "trainer": {"numNodes": launch.job.nodes, "numProcPerNode": max(launch.job.devices, 1)},
+            "trainer": {"numNodes": attempt.job.nodes, "numProcPerNode": max(attempt.job.devices, 1)},
         }
         return [
-            manifest(launch, RUNTIME, {"spec": _runtime(launch)}, {f"{_GROUP}/framework": "torch"}),
-            manifest(launch, api, {"spec": spec}, queues.kueue_labels(launch)),
+            manifest(attempt, RUNTIME, {"spec": _runtime(attempt)}, {f"{_GROUP}/framework": "torch"}),
+            manifest(attempt, api, {"spec": spec}, queues.kueue_labels(attempt)),
         ]
 
-    def rank(self, launch: AttemptSpec, pod: Mapping[str, Any]) -> int | None:
+    def rank(self, attempt: AttemptSpec, pod: Mapping[str, Any]) -> int | None:
         return index(pod, COMPLETION_INDEX)
 
 
-def _runtime(launch: AttemptSpec) -> Manifest:
+def _runtime(attempt: AttemptSpec) -> Manifest:
     role = Role(Rendezvous("$PET_NODE_RANK", "$PET_MASTER_ADDR", "$PET_MASTER_PORT"), container="node")
     nodes = {
         "metadata": {
             "labels": {f"{_GROUP}/trainjob-ancestor-step": "trainer"},
-            "annotations": queues.gang_annotations(launch),
+            "annotations": queues.gang_annotations(attempt),
         },
-        "spec": {"backoffLimit": 0, "template": pod_template(launch, role)},
+        "spec": {"backoffLimit": 0, "template": pod_template(attempt, role)},
     }
     return {
-        "mlPolicy": {"numNodes": launch.job.nodes, "torch": {}},
+        "mlPolicy": {"numNodes": attempt.job.nodes, "torch": {}},
         "template": {"spec": {"replicatedJobs": [{"name": "node", "template": nodes}]}},
     }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trainlane.analysis.diagnosis.api import Diagnosis, diagnose_each
 from trainlane.configs.errors import InputError, TransientError
+from trainlane.configs.user_dirs import yaml_files
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.redact import mask
 from trainlane.steps.train import causes, job_output
@@ -27,8 +28,6 @@ def gather_evidence(attempt: RunningAttempt, seen: Observation, volume: Path) ->
     Call it before the job is deleted, which would fill the other nodes' logs with noise.
     """
     folder = attempt.folder
-    if seen.phase == "failed" or seen.unseen:
-        folder.refresh()
     evidence = Evidence(seen, folder.exits(), folder.restarted())
     first = classify(evidence)
     if first is None:
@@ -63,7 +62,7 @@ def _platform_logs(attempt: RunningAttempt, scratch: AttemptDir) -> dict[str, Pa
 
 def _diagnose(logs: Sequence[Path], volume: Path, secrets: Sequence[str]) -> list[Diagnosis]:
     try:
-        return diagnose_each(logs, sorted((volume / "signatures").glob("*.y*ml")), secrets)
+        return diagnose_each(logs, yaml_files(volume / "signatures"), secrets)
     except (InputError, OSError) as error:
         return [Diagnosis(error=f"the logs were not diagnosed: {error}")]
 
@@ -76,5 +75,5 @@ def _wait_for_exits(folder: AttemptDir, nodes: int) -> None:
 
 def _last_lines(log: Path, secrets: Sequence[str]) -> list[str]:
     text = mask(job_output.log_end(log), secrets).rstrip()
-    lines = text.split("\n")[-_LAST_LINES:] if text else []
-    return [job_output.as_displayed(line)[:LINE_CHARACTERS] for line in lines]
+    lines = text.split(b"\n")[-_LAST_LINES:] if text else []
+    return [job_output.displayed(line)[:LINE_CHARACTERS] for line in lines]

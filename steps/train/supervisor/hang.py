@@ -6,7 +6,7 @@ finding is withdrawn if the job goes on.
 
 import time
 
-from trainlane.analysis.probe.hang import HANG, explain_hang
+from trainlane.analysis.probe.hang import explain_hang
 from trainlane.core import clock
 from trainlane.core.records.results import Failure, Finding
 from trainlane.steps.train import causes, probe
@@ -56,7 +56,7 @@ class HangDetector(Observer):
         if not (finding and stands_still):
             return failure
         if finding not in self.attempt.record.findings:
-            self.attempt.withdraw_findings(HANG)
+            self.attempt.withdraw_findings("hang")
             self.attempt.add_finding(finding)
         return failure.model_copy(
             update={"message": f"{failure.message}: {finding.message}", "node": finding.node}
@@ -64,7 +64,7 @@ class HangDetector(Observer):
 
     def on_end(self, failure: Failure | None) -> None:
         if failure is None or self.attempt.steps.last_arrival != self._step_at:
-            self.attempt.withdraw_findings(HANG)
+            self.attempt.withdraw_findings("hang")
 
     def _on_step(self, arrival: float) -> None:
         # A restarted step first sees old lines, which say nothing about a finding that it inherits.
@@ -73,7 +73,7 @@ class HangDetector(Observer):
             self._longest_pause_s = max(self._longest_pause_s, pause_s)
             if self._has_finding():
                 self.attempt.log(f"steps go on after {clock.format_elapsed(pause_s)}: a pause, and no hang")
-                self.attempt.withdraw_findings(HANG)
+                self.attempt.withdraw_findings("hang")
         self._step_at = arrival
         self._request = self._unconfirmed = None
         self._ask_at = 0
@@ -98,4 +98,4 @@ class HangDetector(Observer):
             self._unconfirmed, self._ask_at = None, now + (now - (self._step_at or now)) / 2
 
     def _has_finding(self) -> bool:
-        return any(finding.kind == HANG for finding in self.attempt.record.findings)
+        return any(finding.kind == "hang" for finding in self.attempt.record.findings)

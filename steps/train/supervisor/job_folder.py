@@ -1,17 +1,21 @@
 """Checking that a job has what it needs, and making the folders that it writes."""
 
+import os
 import shutil
 import stat
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
+from trainlane.analysis.runs.verdict import lets_later_jobs_run
+from trainlane.core.nfs import fresh
 from trainlane.core.records import contracts
 from trainlane.core.records.attempt_dir import AttemptDir
+from trainlane.core.records.checkpoints import can_continue
 from trainlane.core.records.contracts import JobRequest, StageResult
-from trainlane.core.records.results import Failure, JobResult
+from trainlane.core.records.results import Failure, Finding, JobResult
 from trainlane.steps.train import causes, job_output
-from trainlane.steps.train.launch import input_path
+from trainlane.steps.train.attempt_spec import input_path
 
 SOURCE_CHANGED_ADVICE = (
     "Start a new run, which takes the source as it is now and keeps the files that have arrived. "
@@ -23,7 +27,7 @@ def unmet_need(request: JobRequest, volume: Path) -> Failure | None:
     """Return a failure if one of the jobs that this one needs has not succeeded."""
     for folder in request.after:
         result = JobResult.load_intact(volume / folder / contracts.RESULT_FILE)
-        if not result or result.status != "succeeded":
+        if not result or not lets_later_jobs_run(result):
             became = (
                 {"failed": "failed", "skipped": "was skipped"}[result.status] if result else "has no result"
             )
@@ -47,8 +51,7 @@ def make_folders(request: JobRequest, volume: Path, attempt: int, *, shared: boo
     folder = volume / request.folder
     for path in (
         folder,
-        folder / "output",
-        folder / "checkpoints",
+        *(folder / name for name in contracts.JOB_FOLDERS),
         AttemptDir.of(folder, attempt).path,
     ):
         path.mkdir(parents=True, exist_ok=True)
@@ -57,11 +60,48 @@ def make_folders(request: JobRequest, volume: Path, attempt: int, *, shared: boo
                 path.chmod(0o777)
     for variable, given in request.inputs.items():
         private = volume / input_path(request, variable, given)
-        if given.writable and not private.exists():
+        if given.writable and not fresh(private).exists():
             _copy(volume / given.path, private, 0o666 if shared else 0o600)
 
 
-def set_aside_metric_files(request: JobRequest, volume: Path, attempt: int) -> None:
+def clear_for_attempt(request: JobRequest, volume: Path, number: int) -> str | None:
+    """Move what must not reach a job's next attempt. Return a note if it has no checkpoint to go on from."""
+    folder = volume / request.folder
+    if can_continue(folder, once=bool(request.reuse)):
+        _set_aside_metric_files(request, volume, number - 1)
+        return None
+    note = f"attempt {number} starts from nothing: no checkpoint is in $CHECKPOINT_DIR or $OUTPUT_DIR"
+    if not (folder / "output").is_dir() or not any((folder / "output").iterdir()):
+        return note
+    kept = AttemptDir.of(folder, number - 1).metric_files_folder
+    if os.path.lexists(kept):
+        kept = kept.with_name(f"output-{uuid.uuid4().hex[:6]}")
+    kept.parent.mkdir(exist_ok=True)
+    _move_content(folder / "output", kept)
+    return f"{note}. The earlier output is now in {kept.relative_to(folder)}"
+
+
+def _move_content(folder: Path, target: Path) -> None:
+    """Leave the folder itself if we can: for a minute, an NFS client would mount it under its old name."""
+    if not folder.is_symlink():
+        with suppress(PermissionError):  # a job that was killed may have left folders that are only its own
+            target.mkdir()
+            for path in list(folder.iterdir()):
+                path.rename(target / path.name)
+            return
+        target /= "rest"
+    folder.rename(target)
+
+
+def lost_checkpoints(request: JobRequest, volume: Path) -> Finding | None:
+    """Return a finding if a job that has run has no folder of checkpoints, which every attempt gets."""
+    if (volume / request.folder / "checkpoints").exists():
+        return None
+    message = "its checkpoints were removed, as `prune` of release 0.1.0 did, so it cannot continue from them"
+    return Finding(kind="checkpoints-lost", message=message)
+
+
+def _set_aside_metric_files(request: JobRequest, volume: Path, attempt: int) -> None:
     """Move `metrics.files` to the attempt that wrote them, or the next one would append its steps."""
     output = (volume / request.folder).resolve() / "output"
     kept = AttemptDir.of(output.parent, attempt).metric_files_folder
@@ -89,7 +129,7 @@ def _copy(source: Path, target: Path, rights: int) -> None:
                 path.chmod(stat.S_IMODE(path.stat().st_mode) | rights | searchable)
         draft.rename(target)
     except OSError:
-        if not target.exists():  # else a second copy of this step was quicker
+        if not fresh(target).exists():  # else a second copy of this step was quicker
             raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)

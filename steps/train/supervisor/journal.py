@@ -7,6 +7,8 @@ from pathlib import Path
 
 from trainlane.configs.errors import WorkError
 from trainlane.core import clock
+from trainlane.core.records.attempt_dir import AttemptDir
+from trainlane.core.records.checkpoints import can_continue
 from trainlane.core.records.contracts import TRAINING_FILE
 from trainlane.core.records.results import Attempt, Failure, Finding, Status, TrainState
 
@@ -14,20 +16,26 @@ _RESERVE_BYTES = 256 * 1024
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_only_writer: bool = False) -> None:
+        """With `is_only_writer`, the file is read only now: any later change would be the job's."""
+        self._is_only_writer = is_only_writer
         self._path = folder / TRAINING_FILE
         self._reserve = folder / ".reserve"
-        self.state = TrainState.load(self._path) or TrainState()
+        self.state = TrainState.load(self._path) or TrainState(attempts=_unrecorded(folder))
 
     @property
     def last(self) -> Attempt:
         return self.state.attempts[-1]
 
-    def begin(self, owner: str, leftovers: int = 0) -> Attempt:
+    def begin(self, owner: str, leftovers: int = 0, note: str | None = None) -> Attempt:
         """Record a new attempt. Raises OSError if it cannot: a job that is not recorded must not start."""
         attempts = self.state.attempts
         attempt = Attempt(
-            number=len(attempts) + 1, owner=owner, submitted_at=clock.timestamp(), leftovers=leftovers
+            number=len(attempts) + 1,
+            owner=owner,
+            submitted_at=clock.timestamp(),
+            leftovers=leftovers,
+            note=note,
         )
         # Space for the result, should the job fill the volume.
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +57,9 @@ class Journal:
     def record_findings(self, findings: Sequence[Finding]) -> None:
         self._update(findings=list(findings))
 
+    def record_cut_short(self) -> None:
+        self._update(cut_short=True)
+
     def finish(self, failure: Failure | None) -> None:
         """Record that the last attempt has ended."""
         self._update(finished_at=clock.timestamp(), failure=failure)
@@ -67,7 +78,7 @@ class Journal:
         if changed == last:
             return
         with suppress(OSError, WorkError):
-            stored = TrainState.load(self._path) or TrainState()
+            stored = (None if self._is_only_writer else TrainState.load(self._path)) or TrainState()
             if any(attempt.number == last.number and attempt.finished_at for attempt in stored.attempts):
                 self.state = stored
                 return
@@ -82,3 +93,14 @@ class Journal:
             with suppress(OSError):
                 self._reserve.unlink(missing_ok=True)
                 state.save(self._path)
+
+
+def _unrecorded(folder: Path) -> list[Attempt]:
+    """Return the attempts that have left logs or checkpoints in a folder that has no training.json."""
+    logged = [AttemptDir.number_in(each.path.name) or 0 for each in AttemptDir.all_in(folder) if each.logs()]
+    last, now = max(logged, default=int(can_continue(folder, once=False))), clock.timestamp()
+    lost = Failure(message=f"its {TRAINING_FILE} was lost")
+    return [
+        Attempt(number=number, owner="", submitted_at=now, finished_at=now, failure=lost, unrecorded=True)
+        for number in range(1, last + 1)
+    ]

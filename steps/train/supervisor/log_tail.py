@@ -98,6 +98,6 @@ class LogTailer:
             log.unshown = masked[-_LONGEST_LINE:]
 
     def _show(self, log: _Log, raw: bytes) -> None:
-        line = job_output.as_displayed(mask(raw, self._secrets).decode(errors="replace"))
+        line = job_output.displayed(mask(raw, self._secrets))
         log.shown_at = time.monotonic()
         self._write_line(f"[{log.file.path.stem}] {line}" if self._prefixed else line)

@@ -5,8 +5,6 @@ from trainlane.steps.train import causes
 from trainlane.steps.train.backends.protocol import Observation
 from trainlane.steps.train.supervisor.observer import Observer
 
-_KIND = "nonfinite-loss"
-
 
 class NanLossGuard(Observer):
     def on_poll(self, seen: Observation) -> Failure | None:
@@ -19,10 +17,10 @@ class NanLossGuard(Observer):
         message = where + source.log.nonfinite.describe()
         if self.attempt.spec.job.on_nan == "fail":
             return causes.failure("nan-loss", f"{message}; `on_nan: warn` would let it run on", source.node)
-        if not any(finding.kind == _KIND for finding in self.attempt.record.findings):
-            self.attempt.add_finding(Finding(kind=_KIND, message=message, node=source.node))
+        if not any(finding.kind == "nonfinite-loss" for finding in self.attempt.record.findings):
+            self.attempt.add_finding(Finding(kind="nonfinite-loss", message=message, node=source.node))
         return None
 
     def on_end(self, failure: Failure | None) -> None:
         # `collect` gives this finding from the whole log.
-        self.attempt.withdraw_findings(_KIND)
+        self.attempt.withdraw_findings("nonfinite-loss")

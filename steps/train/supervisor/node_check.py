@@ -48,14 +48,14 @@ class NodeChecker(Observer):
         return self._judge({node: results.get(node, silent) for node in range(nodes)}, now - self._began)
 
     def _install(self) -> bool:
-        launch = self.attempt.spec
-        if launch.job.traits.runs_on_launcher and not probe.runs_on_workers(launch):
+        spec = self.attempt.spec
+        if spec.job.traits.runs_on_launcher and not probe.runs_on_workers(spec):
             self.attempt.log(
                 "node check: off, since an MPI job's workers run nothing of ours locally or on DLC"
             )
             return False
         try:
-            self._folder.install(launch)
+            self._folder.install(spec)
         except OSError as error:
             self.attempt.log(f"node check: off, since the volume cannot be written: {error.strerror}")
             return False

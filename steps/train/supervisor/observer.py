@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from trainlane.configs.schema.findings import FindingKind
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.results import Attempt, Failure, Finding
 from trainlane.core.redact import mask
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.protocol import Observation
-from trainlane.steps.train.launch import AttemptSpec
 from trainlane.steps.train.supervisor.journal import Journal
 from trainlane.steps.train.supervisor.live_steps import LiveSteps
 from trainlane.steps.train.supervisor.session import BackendSession
@@ -41,7 +42,7 @@ class RunningAttempt:
             others = [old for old in self.record.findings if _subject(old) != _subject(finding)]
             self.journal.record_findings([*others, finding])
 
-    def withdraw_findings(self, kind: str) -> None:
+    def withdraw_findings(self, kind: FindingKind) -> None:
         self.journal.record_findings([finding for finding in self.record.findings if finding.kind != kind])
 
 

@@ -7,6 +7,7 @@ from trainlane.core.records.results import Failure
 from trainlane.steps.train.backends.protocol import Observation
 from trainlane.steps.train.supervisor.device_watch import DeviceWatch
 from trainlane.steps.train.supervisor.hang import HangDetector
+from trainlane.steps.train.supervisor.memory_watch import MemoryWatch
 from trainlane.steps.train.supervisor.nan_loss import NanLossGuard
 from trainlane.steps.train.supervisor.node_check import NodeChecker
 from trainlane.steps.train.supervisor.node_ended import EndedNodes
@@ -22,6 +23,7 @@ OBSERVERS: list[MakeObserver] = [
     HangDetector,
     EndedNodes,
     DeviceWatch,
+    MemoryWatch,
     ProgressReporter,
 ]
 

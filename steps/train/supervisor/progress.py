@@ -18,7 +18,7 @@ from trainlane.steps.train.supervisor.observer import Observer, RunningAttempt
 
 _SAVE_EVERY_S = 1
 _PRINT_CHANGE_AFTER_S = 10
-# A reader needs only the last minutes of the step's log.
+# So that a laptop need read only the last minutes of the step's log.
 _PRINT_AGAIN_AFTER_S = 60
 _MOST_FINDINGS = 10
 
@@ -27,20 +27,18 @@ class ProgressReporter(Observer):
     def __init__(self, attempt: RunningAttempt) -> None:
         super().__init__(attempt)
         self._saved: JobProgress | None = None
-        self._printed = JobProgress(attempt=attempt.spec.attempt)
+        self._printed: JobProgress | None = None
         self._saved_at = self._printed_at = -math.inf
+        self._waiting: str | None = None
 
     def on_poll(self, seen: Observation) -> None:
+        self._waiting = (seen.reason or self._waiting) if seen.phase == "waiting" else None
         if time.monotonic() - self._saved_at >= _SAVE_EVERY_S:
-            progress = self._save()
-            if self.attempt.spec.owner.workflow:
-                self._print(progress)
+            self._print(self._save(), _PRINT_CHANGE_AFTER_S)
 
     def on_end(self, failure: Failure | None) -> None:
-        progress = self._save()
-        if self.attempt.spec.owner.workflow and progress != self._printed:
-            self._printed_at = -math.inf
-            self._print(progress)
+        self._waiting = None
+        self._print(self._save(), 0)
 
     def _save(self) -> JobProgress:
         progress, self._saved_at = self._current(), time.monotonic()
@@ -55,11 +53,15 @@ class ProgressReporter(Observer):
                 _stamped(progress).save(self.attempt.folder.job_folder / PROGRESS_FILE)
         return progress
 
-    def _print(self, progress: JobProgress) -> None:
-        if progress == JobProgress(attempt=progress.attempt):
-            return
-        interval_s = _PRINT_AGAIN_AFTER_S if progress == self._printed else _PRINT_CHANGE_AFTER_S
-        if time.monotonic() - self._printed_at >= interval_s:
+    def _print(self, progress: JobProgress, change_after_s: float) -> None:
+        """Print the record for laptops. The first figures, and a change in `waiting`, are not delayed."""
+        last, empty = self._printed, JobProgress(attempt=progress.attempt)
+        if progress == last:
+            interval_s = math.inf if progress == empty else _PRINT_AGAIN_AFTER_S
+        else:
+            is_urgent = last is None or last == empty or progress.waiting != last.waiting
+            interval_s = 0 if is_urgent else change_after_s
+        if self.attempt.spec.owner.workflow and time.monotonic() - self._printed_at >= interval_s:
             self._printed, self._printed_at = progress, time.monotonic()
             self.attempt.session.write_line(_stamped(progress).to_line())
 
@@ -67,10 +69,10 @@ class ProgressReporter(Observer):
         steps = self.attempt.steps
         step, loss, _, logged_s = steps.latest or (None, None, None, None)
         total, measured_s = steps.total_steps, steps.seconds_per_step()
-        pace_s = measured_s or logged_s
         samples = latest_samples(self.attempt.folder.path).values()
         return JobProgress(
-            attempt=self.attempt.spec.attempt,
+            attempt=self.attempt.spec.number,
+            waiting=self._waiting,
             device_utilization=_reduced(statistics.fmean, map(usage.utilization, samples)),
             device_memory_gib=_reduced(max, map(usage.memory_gib, samples)),
             power_w=_reduced(statistics.fmean, map(usage.power_w, samples)),
@@ -78,9 +80,7 @@ class ProgressReporter(Observer):
             total_steps=total,
             loss=loss,
             step_time_s=logged_s or (measured_s and round(measured_s, 4)),
-            remaining_s=round(max(total - step, 0) * pace_s, 1)
-            if total and step is not None and pace_s
-            else None,
+            remaining_s=steps.remaining_s(),
             findings=self.attempt.record.findings[:_MOST_FINDINGS],
         )
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from trainlane.configs.errors import TransientError, WorkError
 from trainlane.core import clock
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.protocol import Backend
-from trainlane.steps.train.launch import AttemptSpec
 
 _LONGEST_OUTAGE_S = 3600
 
@@ -64,11 +64,11 @@ class BackendSession:
             )
         return over
 
-    def delete(self, launch: AttemptSpec) -> None:
+    def delete(self, spec: AttemptSpec) -> None:
         """Delete the job, waiting out an outage."""
         while True:
             try:
-                self.backend.delete(launch)
+                self.backend.delete(spec)
             except TransientError as error:
                 self.note_outage(error)
                 self.pause()

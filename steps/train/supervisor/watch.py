@@ -3,8 +3,10 @@
 import time
 from contextlib import suppress
 
+from trainlane.analysis.probe.steps_allowed import steps_allowed
 from trainlane.configs.errors import TrainlaneError, TransientError
 from trainlane.core import clock
+from trainlane.core.nfs import fresh
 from trainlane.core.records.results import Failure
 from trainlane.steps.train import causes, job_output
 from trainlane.steps.train.backends.protocol import NotYetError, Observation
@@ -21,7 +23,7 @@ _PROGRESS_ADVICE = "If start-up, an evaluation or a checkpoint takes this long, 
 
 class Watch:
     def __init__(self, attempt: RunningAttempt, tailer: LogTailer, observer: Observer) -> None:
-        self._launch, self._folder, self._journal = attempt.spec, attempt.folder, attempt.journal
+        self._spec, self._folder, self._journal = attempt.spec, attempt.folder, attempt.journal
         self._session, self._steps = attempt.session, attempt.steps
         self._tailer, self._observer, self._add_finding = tailer, observer, attempt.add_finding
         record = attempt.record
@@ -51,16 +53,17 @@ class Watch:
     def _read_output(self) -> None:
         if self._tailer.poll():
             self._output_at = time.monotonic()
-        self._steps.read_metric_files()
+        self._steps.read_files()
         if self._steps.count != self._steps_counted:
-            self._steps_counted, self._step_at = self._steps.count, time.monotonic()
+            self._steps_counted = self._steps.count
+            self._output_at = self._step_at = time.monotonic()  # a trainer may print nothing
 
     def _observe(self) -> Observation:
         if self._session.stopping.is_set() or time.monotonic() >= self._ask_if_over_at:
             if self._session.run_is_over():
                 return Observation("failed", failure=causes.stopped())
             self._ask_if_over_at = time.monotonic() + _ASK_IF_OVER_S
-        seen = self._submit() or self._session.backend.observe(self._launch)
+        seen = self._submit() or self._session.backend.observe(self._spec)
         if seen.phase in ("waiting", "running") and not seen.recovers and (again := self._folder.restarted()):
             seen = Observation("failed", failure=replaced(again[0]), hosts=seen.hosts)
         self._record(seen)
@@ -70,7 +73,7 @@ class Watch:
         """Submit the job if that is still to do. Returns an observation only if it was refused."""
         if not self._submitted:
             try:
-                self._session.backend.submit(self._launch)
+                self._session.backend.submit(self._spec)
             except TransientError:
                 raise
             except NotYetError as error:
@@ -105,10 +108,21 @@ class Watch:
         # `stop` deletes the job by label, and may get there before its signal gets here.
         if seen.phase == "failed" and self._session.backend.run_is_over(self._session.stopping.is_set()):
             return Observation("failed", failure=causes.stopped())
+        if seen.phase == "succeeded" and (most := self._spec.job.max_steps):
+            self._tailer.poll()
+            self._steps.read_files(now=True)
+            # It may have been quicker than our poll; its figures are cut alike.
+            if self._steps.steps_done > steps_allowed(most, self._folder):
+                self._journal.record_cut_short()
         if seen.phase in ("succeeded", "failed"):
             return seen
         if failure := self._observer.on_poll(seen):
             return Observation("failed", failure=failure)
+        most, done = self._spec.job.max_steps, self._steps.steps_done
+        if most and done and done >= steps_allowed(most, self._folder):
+            self._session.log(f"ending the job after {most} steps, as max_steps asks")
+            self._journal.record_cut_short()
+            return Observation("succeeded")
         if self._observer.delays_command():
             self._output_at = self._step_at = time.monotonic()
         if failure := self._exceeded_limit():
@@ -120,10 +134,10 @@ class Watch:
 
     def _all_exited_0(self) -> bool:
         exits = self._folder.exits()
-        return all(exits.get(node) == 0 for node in range(self._launch.job.command_nodes))
+        return all(exits.get(node) == 0 for node in range(self._spec.job.command_nodes))
 
     def _exceeded_limit(self) -> Failure | None:
-        job, now = self._launch.job, time.monotonic()
+        job, now = self._spec.job, time.monotonic()
         if job.timeout_s and self._started is not None and now - self._started > job.timeout_s:
             limit = clock.format_limit(job.timeout_s)
             return causes.failure("timeout", f"still running after its timeout of {limit}")
@@ -158,7 +172,7 @@ class Watch:
 
         Metric files and pod logs have no reliable timestamp, so a change counts from the poll that sees it.
         """
-        limit_s = self._launch.job.stall_timeout_s
+        limit_s = self._spec.job.stall_timeout_s
         overdue = now - self._output_at > limit_s
         unchecked_s = now - max(self._output_at, self._other_output_checked_at)
         if overdue or unchecked_s > limit_s / _OTHER_OUTPUT_CHECKS:
@@ -170,13 +184,11 @@ class Watch:
         """Return whether the job has since written its `metrics.files`, or lines that a full volume lost."""
         output: list[object] = []
         with suppress(OSError):
-            files = job_output.metric_files(
-                self._folder.job_folder / "output", self._launch.job.metrics.files
-            )
-            output += [(path, path.stat().st_size) for path in files]
-        for node, text in self._session.backend.last_output(self._launch).items():
-            last = job_output.as_displayed(text.rstrip().rpartition("\n")[2])
-            if last not in job_output.log_end(self._folder.log(node)):
+            files = job_output.metric_files(self._folder.job_folder / "output", self._spec.job.metrics.files)
+            output += [(path, fresh(path).stat().st_size) for path in files]
+        for node, text in self._session.backend.last_output(self._spec).items():
+            last = job_output.displayed(text.rstrip().rpartition("\n")[2].encode())
+            if last not in job_output.log_end(self._folder.log(node)).decode(errors="replace"):
                 output.append((node, text))
         if not output or output == self._other_output:
             return False

@@ -8,7 +8,7 @@ import pytest
 from tests.support.finished_runs import FIRST_NIGHT, OUT_OF_MEMORY, Trained, cluster, finish, log, nights
 from tests.support.laptop import laptop, trainlane  # noqa: F401
 from trainlane.analysis.board import stored
-from trainlane.analysis.history.trends import open_history
+from trainlane.analysis.history.store import open_history
 from trainlane.configs.schema.pipeline import Schedule
 from trainlane.core import clock
 from trainlane.core.records.results import Finding
@@ -124,12 +124,12 @@ def test_the_report_step_refreshes_the_stores_board_for_all_its_clusters(tmp_pat
     page = (buckets.root / "store/board.html").read_text()
     assert ("east-chip" in page, "west-chip" in page) == (True, True)
 
-    store, made = open_store(str(buckets.root / "store")), []
-    summarise = stored.summarise
-    monkeypatch.setattr(stored, "summarise", lambda *given: made.append(given) or summarise(*given))
-    assert (len(stored.read_summaries(store, print)[0].rows), len(made)) == (2, 0)
-    next((buckets.root / "store/history/sft/runs").iterdir()).unlink()
-    assert (len(stored.read_summaries(store, print)[0].rows), len(made)) == (1, 1)
+    store = open_store(str(buckets.root / "store"))
+    first = min((buckets.root / "store/history/sft/runs").iterdir())
+    first.write_text("not read, since the summary is kept")
+    assert len(stored.read_summaries(store, pytest.fail)[0].rows) == 2
+    first.unlink()
+    assert len(stored.read_summaries(store, pytest.fail)[0].rows) == 1
 
 
 def test_no_history_is_an_error_and_never_a_green_check(board):

@@ -296,6 +296,9 @@ def test_users_signatures_come_first_and_inherit_from_their_cause(diagnose, conf
     [
         ("cause: x", "must be a list"),
         ("- [", "not valid YAML"),
+        ("- cause: hardware\n\tphrases: [abc]", "own.yaml:2: .* indented with a tab"),
+        ("```yaml\n- {cause: hardware, phrases: [abc]}\n```", "own.yaml:1: .* a Markdown fence"),
+        ("- {cause: hardware, phrases: [abc], phrases: [def]}", "is given twice"),
         ("- {cause: new, phrases: [abc]}", "signature 1: retryable: Field required"),
         ("- {cause: hardware, phrases: [abc], wen: x}", "wen: Extra inputs"),
         (

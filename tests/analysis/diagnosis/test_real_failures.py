@@ -41,11 +41,13 @@ def test_healthy_training_logs_have_no_cause(shared):
     }
 
 
-def test_every_reported_case(shared):
-    cases = json.loads((shared / "cases/expected.json").read_text())
+@pytest.mark.parametrize("folder", ["cases", "cases-2"])
+def test_every_reported_case(shared, folder):
+    cases = json.loads((shared / folder / "expected.json").read_text())
     cases = [case for case in cases if case["kind"] == "diagnose"]
-    assert len(cases) >= 8
+    assert len(cases) >= 6
     for case in cases:
-        found = diagnose_logs([shared / "cases" / case["file"]]).to_dict()
+        found = diagnose_logs([shared / folder / case["file"]]).to_dict()
         assert {key: found[key] for key in case["expect"]} == case["expect"], case["file"]
         assert all(found[key] for key in case.get("not_null", [])), case["file"]
+        assert not case.get("differs_from", {}).items() & found.items(), case["file"]

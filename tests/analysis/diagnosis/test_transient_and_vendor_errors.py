@@ -14,6 +14,8 @@ RAY_DEATH = traceback(
 )
 HUGE = traceback("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.")
 NCCL_TEST = "n1: Test NCCL failure common.cu:1005 '{}'\n .. n1 pid 7: Test failure common.cu:891\n".format
+PADDLE_FAILED = "Container rank 2 status failed cmd ['python', 'a.py'] code {} log log/workerlog.2\n".format
+OWN_SERVER = traceback("Exception: Server 0 failed: 500, Internal Server Error")
 
 
 def npu(error, code):
@@ -97,6 +99,40 @@ CASES = {
 }
 
 
+@pytest.mark.parametrize(
+    ("cause", "text"),
+    [
+        ("killed", PADDLE_FAILED(-9)),
+        ("killed", PADDLE_FAILED(-15)),
+        ("killed", "*** SIGTERM received at time=17 on cpu 0 ***\n"),
+        (
+            "rendezvous",
+            traceback("XlaRuntimeError: DEADLINE_EXCEEDED: x", code="jax.distributed.initialize()"),
+        ),
+        (
+            "collective-timeout",
+            traceback("XlaRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Barrier_id: a"),
+        ),
+        ("peer-lost", "F0101 client.h:80] the JAX distributed service detected fatal errors\n"),
+        (
+            "peer-lost",
+            traceback("JaxRuntimeError: UNAVAILABLE: tasks are unhealthy (stopped sending heartbeats)"),
+        ),
+    ],
+)
+def test_a_launchers_report_of_a_lost_worker_is_retried(diagnose, cause, text):
+    found = diagnose(text)
+    assert (found.cause, found.retryable) == (cause, True)
+    assert diagnose(text, BUG).error.startswith("KeyError")
+
+
+def test_canns_own_reason_is_the_cause(diagnose):
+    text = (
+        npu("RuntimeError: call failed", "ERR00100 PTA call acl api failed") + "EC0010: Failed to import x\n"
+    )
+    assert diagnose(text).cause == "missing-module"
+
+
 @pytest.mark.parametrize(("cause", "text"), [(cause, text) for cause in CASES for text in CASES[cause]])
 def test_cause(diagnose, cause, text):
     found = diagnose(text)
@@ -117,6 +153,14 @@ def test_cause(diagnose, cause, text):
         (traceback("KeyError: 'labels'", "(Worker pid=7) ") + RAY_DEATH, "KeyError"),
         ("(Worker pid=7) *** SIGSEGV received at time=1 ***\n" + RAY_DEATH, "SIGSEGV received"),
         (HUGE, "1EB"),
+        (PADDLE_FAILED(-11), "code -11"),
+        (PADDLE_FAILED(1), "code 1"),
+        (OWN_SERVER, "Server 0 failed"),
+        (
+            traceback("HTTPError: 500 Server Error: Internal Server Error for url: http://n1:8000/generate"),
+            "500",
+        ),
+        (BUG + OWN_SERVER, "KeyError"),
         (
             "[ERROR] 2026-04-12-03:14:07 (PID:7, Device:0, RankID:3) ERR02005 DIST internal error\n",
             "ERR02005",

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.finished_runs import OUT_OF_MEMORY, PIPELINE, Trained, cluster, finish, log, nights
-from trainlane.analysis.history.trends import accept, open_history, read_series
+from trainlane.analysis.history.reader import accept, read_history
+from trainlane.analysis.history.store import open_history
 from trainlane.core.records.contracts import JobRequest
 from trainlane.steps.collect.step import collect
 from trainlane.steps.report.step import report
@@ -16,8 +17,18 @@ def history(place, log=pytest.fail):
     return open_history(str(place), {}, PIPELINE, log)
 
 
-def speeds(place):
-    return [series.values for series in read_series(history(place))]
+def speeds(place, log=pytest.fail):
+    return [
+        series.values(series.measured)
+        for series in read_history(history(place, log)).series
+        if series.measured
+    ]
+
+
+def accept_drops(place):
+    chosen = [series for series in read_history(history(place)).series if series.runs_off_level()]
+    accept(history(place), chosen)
+    return chosen
 
 
 def test_a_drop_is_suspect_then_regressed_until_it_is_accepted(tmp_path):
@@ -25,10 +36,10 @@ def test_a_drop_is_suspect_then_regressed_until_it_is_accepted(tmp_path):
     assert nights(tmp_path, [900], 11).trends[0].verdict == "suspect"
     result = nights(tmp_path, [900, 900], 12)
     assert (result.status, result.trends[0].alert, result.trends[0].limit) == ("succeeded", True, 980)
-    assert len(accept(history(tmp_path), read_series(history(tmp_path)))) == 1
+    assert len(accept_drops(tmp_path)) == 1
     assert speeds(tmp_path) == [[900] * 3]
     assert nights(tmp_path, [900] * 4, 14).trends[0].verdict == "steady"
-    assert accept(history(tmp_path), read_series(history(tmp_path))) == []
+    assert accept_drops(tmp_path) == []
 
 
 def test_a_run_that_failed_only_expect_stays_and_one_that_crashed_does_not(tmp_path):
@@ -39,7 +50,7 @@ def test_a_run_that_failed_only_expect_stays_and_one_that_crashed_does_not(tmp_p
 
 def test_accepting_lets_max_drop_pass_in_later_runs_and_in_a_resumed_one(tmp_path):
     assert nights(tmp_path, [1000, 1000, 1000, 500], job=MAX_DROP).status == "failed"
-    accept(history(tmp_path), read_series(history(tmp_path)))
+    accept_drops(tmp_path)
     assert nights(tmp_path, [500], 4, job=MAX_DROP).status == "succeeded"
     request = JobRequest.load(tmp_path / "runs/n3/p0/train/request.json")
     assert collect(request, tmp_path, print).status == "succeeded"
@@ -48,7 +59,7 @@ def test_accepting_lets_max_drop_pass_in_later_runs_and_in_a_resumed_one(tmp_pat
 def test_a_second_drop_is_accepted_without_the_first(tmp_path):
     for night, speed in enumerate([1000, 500, 250]):
         nights(tmp_path, [speed], night, job=MAX_DROP)
-        accept(history(tmp_path), read_series(history(tmp_path)))
+        accept_drops(tmp_path)
         assert speeds(tmp_path) == [[speed]]
 
 
@@ -101,15 +112,26 @@ def test_clusters_that_write_at_once_meet_in_the_store(tmp_path, buckets):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(nightly, ["east", "west"]))
-    assert speeds("s3://s") == [[1000] * 6]
+    assert speeds("s3://s") == [[1000] * 3] * 2
+    new_volume = nights(tmp_path / "east-2", [500], 3, on=cluster("east", store="s3://s"), job=MAX_DROP)
+    assert (new_volume.status, len(new_volume.trends[0].values)) == ("failed", 4)
     newcomer = nights(tmp_path / "north", [500], 3, on=cluster("north", store="s3://s"), job=MAX_DROP)
-    assert (newcomer.status, len(newcomer.trends[0].values)) == ("failed", 7)
+    assert (newcomer.status, newcomer.trends[0].values) == ("succeeded", [500])
+
+
+def test_max_drop_does_not_heal_itself(tmp_path):
+    nights(tmp_path, [1000, 1000], job=MAX_DROP)
+    assert {nights(tmp_path, [500], night, job=MAX_DROP).status for night in range(2, 14)} == {"failed"}
+    assert nights(tmp_path, [500], 14, job=MAX_DROP).trends[0].median is None
+    accept_drops(tmp_path)
+    assert speeds(tmp_path) == [[500] * 13]
+    assert nights(tmp_path, [500], 15, job=MAX_DROP).status == "succeeded"
 
 
 def test_a_level_accepted_in_the_store_reaches_the_cluster(tmp_path, buckets):
     on = cluster(store="s3://s")
     nights(tmp_path, [1000, 1000, 500], on=on, job=MAX_DROP)
-    accept(history("s3://s"), read_series(history("s3://s")))
+    accept_drops("s3://s")
     assert nights(tmp_path, [500], 3, on=on, job=MAX_DROP).status == "succeeded"
 
 
@@ -128,7 +150,7 @@ def test_a_file_that_cannot_be_read_is_left_out_with_a_notice(tmp_path, content)
     min((tmp_path / "history").rglob("*.json")).write_text(content)
     (tmp_path / f"history/{PIPELINE}/runs/a_stray_file_of_notes.txt").write_text("")
     notices = []
-    assert [series.values for series in read_series(history(tmp_path, notices.append))] == [[900]]
+    assert speeds(tmp_path, notices.append) == [[900]]
     assert len(notices) == 1
 
 

@@ -132,6 +132,8 @@ def test_without_a_fitting_peak_there_is_no_mfu(collect, peak, reason):
         ({"config": LLAMA_8B | {"num_attention_heads": 0}}, "num_attention_heads"),
         ({"config": []}, "no JSON object"),
         ({"start": "trainable params: 4,194,304 || all params: 8,034,455,552\n"}, "LoRA"),
+        ({"start": "settings: {'lora_rank': 4, 'seed': 1}\n"}, "LoRA"),
+        ({"start": "  lora_rank ...... 16\n"}, "LoRA"),
         ({"start": "  num_layers ......... 4\n"}, "the run has 4 layers"),
         ({"seq_len": None}, "give seq_len"),
     ],
@@ -230,11 +232,8 @@ def test_a_count_that_leaves_out_or_assumes_something_says_so(collect, config, n
         ("Process rank: 0, compute dtype: torch.float32\n", "fp32"),
     ],
 )
-def test_another_precision_in_the_log_gets_a_note(collect, start, logged):
-    notes = collect(start=start).notes
-    assert [note.split(",")[0] for note in notes] == (
-        [f"the log shows training in {logged}"] if logged else []
-    )
+def test_the_peak_is_that_of_the_precision_in_the_log(collect, start, logged):
+    assert collect(start=start).summary["peak_precision"] == (logged or "bf16")
 
 
 ODD_VALUES = st.sampled_from(

@@ -1,5 +1,6 @@
 """Each format in the variants that its framework's versions and forks print."""
 
+import json
 import math
 
 import pytest
@@ -7,8 +8,10 @@ import pytest
 from tests.support.logs import json_lines, paddle_line, write_logs
 from trainlane.analysis import log_file
 from trainlane.analysis.metrics import scan
-from trainlane.analysis.metrics.api import Rules, collect_logs
-from trainlane.analysis.metrics.curve import STEP_FIELDS
+from trainlane.analysis.metrics.api import collect_logs
+from trainlane.analysis.metrics.curve import STEP_FIELDS, ParsedLog
+from trainlane.analysis.metrics.detect import parser_for
+from trainlane.configs.schema.job import Metrics
 from trainlane.configs.schema.metrics import FRAMEWORK_FORMATS
 
 # Format, log, and each record's step, loss, step time and throughput.
@@ -220,6 +223,62 @@ CASES = {
         ),
         [(None, 1, 0.5, None), (None, 2, 0.5, None)],
     ),
+    "a bar with losses that have names": (
+        "tqdm",
+        "Epoch 0: 50%|#| 1/2 [00:02<00:02, 2.00s/it, val_sum_loss=9.0, aux_loss=0.1, train_sum_loss=3.0]",
+        [(1, 3, 2, None)],
+    ),
+    "lightning's metrics.csv": (
+        "lightning-csv",
+        "epoch,step,train_loss_epoch,train_loss_step,val_loss\n"
+        "0,49,,2.5,\n0,49,,,3.0\n0,49,2.9,,\n1,99,,2.0,\n",
+        [(49, 2.5, None, None), (99, 2, None, None)],
+    ),
+    "maxtext": (
+        "maxtext",
+        "I0101 completed step: 4, seconds: 0.500, TFLOP/s/device: 90.0, Tokens/s/device: 800.0, loss: 6.25\n",
+        [(4, 6.25, 0.5, 800)],
+    ),
+    "fairseq's simple lines, with a validation": (
+        "fairseq",
+        "| train_inner | epoch 001:  100 / 900 loss=9.5, nll_loss=9, wps=7000, ups=4, num_updates=100\n"
+        "| INFO | valid | epoch 001 | valid on 'valid' subset | loss 8.1 | wps 9000 | num_updates 100\n",
+        [(100, 9.5, 0.25, 7000)],
+    ),
+    "keras 3, with redraws and a later evaluation": (
+        "keras",
+        "Epoch 1/1\n 1/20 ━━━━━━━━━━━━━━━━━━━━ 9s 500ms/step - accuracy: 0.1 - loss: 2.5\r"
+        "20/20 ━━━━━━━━━━━━━━━━━━━━ 1s 40ms/step - accuracy: 0.3 - loss: 1.5 - val_loss: 1.75\n"
+        "5/5 ━━━━━━━━━━━━━━━━━━━━ 0s 9ms/step - accuracy: 0.3 - loss: 1.9\n",
+        [(None, 2.5, None, None), (None, 1.5, 0.04, None)],
+    ),
+    "keras 2's bar": (
+        "keras",
+        "Epoch 1/1\n20/20 [==============================] - 40s 2s/step - loss: 1.5\n",
+        [(None, 1.5, 2, None)],
+    ),
+    "ultralytics with tqdm's bar and with its own": (
+        "ultralytics",
+        "   1/2   3.1G      1.25      2.5     1.0    31    640:  50%|███▌   | 4/8 [00:02<00:02,  2.00it/s]\n"
+        "   2/2   3.1G      1.0      2.0     1.0    17    640: 100% ━━━━━━━━━━━━ 8/8 1.5s/it 12.0s\n",
+        [(None, 4.75, 0.5, None), (None, 4, 1.5, None)],
+    ),
+    "trl's ppo": (
+        "hf-trainer",
+        "{'objective/scores': 0.5, 'loss/policy_avg': -0.25, 'loss/value_avg': 0.3, 'epoch': 0.1}\n",
+        [(None, -0.25, None, None)],
+    ),
+    "a loss for each evaluation, and one for each step": (
+        "generic",
+        "step 0: train loss 9.0, val loss 9.5\n"
+        "iter 0: loss 8.5, time 900.00ms\niter 5: loss 8.0, time 40.00ms\n",
+        [(0, 8.5, 0.9, None), (5, 8, 0.04, None)],
+    ),
+    "a script's own loss beside a bar that has none": (
+        "generic",
+        "".join(f"Train: 50%|#| {n}/9 [00:02<00:02, 2.00s/it]\nstep {n} loss {n}.5\n" for n in (1, 2)),
+        [(1, 1.5, None, None), (2, 2.5, None, None)],
+    ),
     "a bar without a total, without carriage returns": (
         "tqdm",
         "train: 1it [00:02,  2.00s/it, loss=3]train: 2it [00:04,  2.50s/it, loss=2]",
@@ -261,12 +320,12 @@ def test_a_log_without_metrics_says_so(tmp_path, text):
 def test_the_framework_wins_over_its_libraries_on_another_node(tmp_path):
     logs = [CASES[case][1] for case in ("deepspeed before 0.8", "neox")]
     assert collect_logs(write_logs(tmp_path, *logs)).format == "megatron"
-    assert collect_logs(write_logs(tmp_path, *logs), Rules(format="deepspeed")).format == "deepspeed"
+    assert collect_logs(write_logs(tmp_path, *logs), Metrics(format="deepspeed")).format == "deepspeed"
 
 
 def test_nodes_fill_in_each_others_steps_and_the_first_wins(tmp_path):
     first = json_lines(2, loss=1.0, peak_memory_gib=3)
-    result = collect_logs(write_logs(tmp_path, first, json_lines(3, loss=2.0, peak_memory_gib=5) * 2))
+    result = collect_logs(write_logs(tmp_path, first, json_lines(3, loss=2.0, peak_memory_gib=5)))
     assert [(step["step"], step["loss"]) for step in result.steps] == [(1, 1), (2, 1), (3, 2)]
     assert result.summary["peak_memory_gib"] == 5
 
@@ -292,3 +351,27 @@ def test_paddle_lines_of_another_layout_are_not_lost(tmp_path, monkeypatch, proc
     ]
     assert math.isnan(result.steps[120]["loss"])
     assert (result.summary["peak_memory_gib"], result.summary["peak_reserved_memory_gib"]) == (8.5, 9.5)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda n: {"step": n, "loss": 1 / n, "epoch": n // 70, "total_steps": 900, "peak_memory_gib": n % 77},
+        lambda n: {"step": n % 250 + 1, "loss": math.nan if n == 300 else 2, "epoch": n // 250},
+        lambda n: {"step": n, "loss": 2, "note": "text" if n == 300 else 1},
+        lambda n: {"step": n // 2, "loss": n, "rank": n % 2},
+        lambda n: {"step": n + (n == 300) / 2, "loss": True if n == 60 else 1},
+    ],
+)
+def test_json_lines_give_the_same_at_once_as_one_by_one(record):
+    lines = [json.dumps(record(n)).encode() + b"\n" for n in range(1, 601)]
+    read = []
+    for size in (1, 125):
+        parser = parser_for("trainlane")
+        for start in range(0, len(lines), size):
+            parser.feed(b"".join(lines[start : start + size]))
+        records = parser.finish()
+        read.append(
+            repr([*ParsedLog(records).rows(), records.facts, records.total_steps, records.unreadable])
+        )
+    assert read[0] == read[1]

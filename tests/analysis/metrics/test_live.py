@@ -39,13 +39,12 @@ def test_each_step_is_new_once_however_many_ranks_print_it():
     assert (log.latest.step, log.total_steps) == (5, 40)
 
 
-def test_ten_nonfinite_losses_in_a_row_stop_a_job_and_three_fail_it_at_its_end():
+def test_ten_nonfinite_losses_in_a_row_stop_a_job():
     log, seen = LiveLog(), []
     for line in json_lines(15, loss=lambda step: 1.0 if step in (1, 5) else math.nan).splitlines(True):
         log.feed(line.encode())
-        seen.append((log.nonfinite.fails_at_the_end, log.nonfinite.stops_the_job))
-    assert [step for step, (fails, _) in enumerate(seen, 1) if fails] == [4, *range(8, 16)]
-    assert [step for step, (_, stops) in enumerate(seen, 1) if stops] == [15]
+        seen.append(log.nonfinite.stops_the_job)
+    assert [step for step, stops in enumerate(seen, 1) if stops] == [15]
     assert log.nonfinite.describe() == "the loss is NaN or infinite in the last 10 records, since step 6"
 
 

@@ -10,8 +10,9 @@ from tests.analysis.metrics import test_benchmarks
 from tests.analysis.metrics.test_formats import CASES
 from tests.analysis.metrics.test_trainer import trainer
 from tests.support.logs import json_lines, write_logs
-from trainlane.analysis.metrics.api import Rules, collect_logs
+from trainlane.analysis.metrics.api import collect_logs
 from trainlane.analysis.metrics.live import LiveLog
+from trainlane.configs.schema.job import Metrics
 from trainlane.core.atomic import to_json
 
 LOGS = [
@@ -33,7 +34,7 @@ def test_a_damaged_log_still_gives_valid_json(tmp_path_factory, text, edits):
     for at, length, insertion in edits:
         text = text[: at % len(text)] + insertion + text[at % len(text) + length :]
     paths = write_logs(tmp_path_factory.getbasetemp(), text.encode(errors="surrogateescape"))
-    result = collect_logs(paths, Rules(seq_len=8, patterns={"own": r"(\d\S*)"}), devices=2)
+    result = collect_logs(paths, Metrics(seq_len=8, patterns={"own": r"(\d\S*)"}), devices=2)
     document = json.loads(to_json(result.to_dict()))
     assert document["summary"].get("steps", 0) == len(document["steps"])
 
@@ -55,13 +56,16 @@ NAMES = [
 @given(st.dictionaries(st.sampled_from(NAMES), NUMBERS))
 def test_any_values_in_our_own_format_give_its_three_records(tmp_path_factory, fields):
     paths = write_logs(tmp_path_factory.getbasetemp(), json_lines(3, **fields))
-    assert collect_logs(paths, Rules(format="trainlane", trim=1, skip=0), devices=2).summary["steps"] == 3
+    assert collect_logs(paths, Metrics(format="trainlane", trim=1, skip=0), devices=2).summary["steps"] == 3
 
 
-@given(st.permutations(json_lines(6, loss=float).splitlines(keepends=True) * 2))
-def test_ranks_may_interleave_in_any_order(tmp_path_factory, lines):
-    result = collect_logs(write_logs(tmp_path_factory.getbasetemp(), "".join(lines)))
-    assert sorted((step["step"], step["loss"]) for step in result.steps) == [(n, n) for n in range(1, 7)]
+@given(st.permutations([0, 1] * 12), st.booleans())
+def test_two_ranks_may_interleave_in_any_order(tmp_path_factory, turns, prefixed):
+    ranks = [json_lines(13, loss=float).splitlines(keepends=True) for _ in range(2)]
+    turns = [*turns, 0, 1]
+    text = "".join(f"[rank{rank}]:" * prefixed + ranks[rank].pop(0) for rank in turns)
+    result = collect_logs(write_logs(tmp_path_factory.getbasetemp(), text))
+    assert [(step["step"], step["loss"]) for step in result.steps] == [(n, n) for n in range(1, 14)]
 
 
 @given(st.sampled_from(LOGS), st.lists(st.integers(0, 2000), max_size=8))

@@ -71,13 +71,31 @@ def test_no_published_log_gives_a_finding_or_a_note_of_lost_records(shared):
         assert not [note for note in result.notes if "could not be read" in note], path.name
 
 
-def test_every_case_of_a_wrong_number_gives_the_right_one(shared):
-    cases = [
-        case for case in json.loads((shared / "cases/expected.json").read_text()) if case["kind"] == "collect"
-    ]
-    assert len(cases) >= 16
+def cases_in(folder, kind):
+    return [case for case in json.loads((folder / "expected.json").read_text()) if case["kind"] == kind]
+
+
+def test_every_case_of_a_broken_training_is_found(shared):
+    cases = cases_in(shared / "cases-2", "run")
+    assert len(cases) >= 10
     for case in cases:
-        done = CliRunner().invoke(command, [str(shared / "cases" / case["file"]), *case["args"], "--json"])
+        result = collect_logs([shared / "cases-2" / case["file"]])
+        is_nan = case["expect"].get("status") == "failed"
+        assert (bool(result.nan_loss), bool(result.findings)) == (is_nan, not is_nan), case["file"]
+
+
+def test_no_loss_is_invented_from_the_logs_of_failures(shared):
+    results = {path.name: collect_logs([path]) for path in (shared / "logs/failures").glob("*.log")}
+    assert [name for name, result in results.items() if result.format == "generic"] == ["f23.log"]
+    assert [name for name, result in results.items() if result.findings] == []
+
+
+@pytest.mark.parametrize("folder", ["cases", "cases-2"])
+def test_every_case_of_a_wrong_number_gives_the_right_one(shared, folder):
+    cases = cases_in(shared / folder, "collect")
+    assert len(cases) >= 12
+    for case in cases:
+        done = CliRunner().invoke(command, [str(shared / folder / case["file"]), *case["args"], "--json"])
         document = json.loads(done.stdout)
         found = {path: reduce(dict.get, path.split("."), document) for path in case["expect"]}
         assert found == pytest.approx(case["expect"], rel=case.get("tolerance", 0.005)), case["file"]

@@ -7,7 +7,7 @@ import pytest
 
 from bench.collect import PIPELINE
 from tests.support.logs import json_lines, paddle_line, write_logs
-from trainlane.analysis.metrics.api import Rules, collect_logs
+from trainlane.analysis.metrics.api import collect_logs
 from trainlane.configs.errors import InputError
 from trainlane.configs.schema.job import Metrics
 
@@ -35,7 +35,7 @@ def test_skip_10_trim_2_equals_the_awk_of_paddles_guide(tmp_path):
 @pytest.mark.parametrize("trim", [0, 2, 12])
 def test_mean_and_spread_are_of_the_records_that_remain(collect, trim):
     times = [1 + step * 7 % 40 / 100 for step in range(41)]
-    summary = collect(json_lines(40, step_time_s=times.__getitem__), Rules(skip=3, trim=trim)).summary
+    summary = collect(json_lines(40, step_time_s=times.__getitem__), Metrics(skip=3, trim=trim)).summary
     kept = sorted(times[4:])[trim : 37 - trim]
     assert summary["step_time_s"] == pytest.approx(mean(kept))
     assert summary["step_time_cv"] == pytest.approx(stdev(kept) / mean(kept))
@@ -50,7 +50,7 @@ def test_automatic_warm_up(collect, count, slow, skipped):
 
 
 def test_too_short_a_run_has_no_speed_and_says_why(collect):
-    result = collect(json_lines(14, loss=1, tokens_per_s=50), Rules(skip=10, trim=2))
+    result = collect(json_lines(14, loss=1, tokens_per_s=50), Metrics(skip=10, trim=2))
     assert result.summary == {
         "steps": 14,
         "loss": 1,
@@ -64,10 +64,10 @@ def test_too_short_a_run_has_no_speed_and_says_why(collect):
 @pytest.mark.parametrize(
     ("fields", "rules"),
     [
-        ({"step_time_s": 2}, Rules(tokens_per_step=1024, seq_len=64)),
-        ({"step_time_s": 2, "samples": 16, "tokens": 1024}, Rules()),
-        ({"samples_per_s": 8, "seq_len": 64}, Rules(tokens_per_step=1024)),
-        ({"tokens_per_s": 512, "step_time_s": 2, "seq_len": 1}, Rules(seq_len=64)),
+        ({"step_time_s": 2}, Metrics(tokens_per_step=1024, seq_len=64)),
+        ({"step_time_s": 2, "samples": 16, "tokens": 1024}, Metrics()),
+        ({"samples_per_s": 8, "seq_len": 64}, Metrics(tokens_per_step=1024)),
+        ({"tokens_per_s": 512, "step_time_s": 2, "seq_len": 1}, Metrics(seq_len=64)),
     ],
 )
 def test_rates_follow_from_whichever_figures_are_known(collect, fields, rules):
@@ -103,7 +103,7 @@ def test_the_trainers_final_figures_survive_skip_and_trim(collect):
     summary = collect(
         "{'loss': 2.0, 'epoch': 1.0}\n100%|##| 440/440 [5:29:28<00:00, 44.93s/it]\n"
         "{'train_runtime': 19768.0, 'train_samples_per_second': 0.178, 'train_steps_per_second': 0.022}\n",
-        Rules(skip=10, trim=2),
+        Metrics(skip=10, trim=2),
     ).summary
     assert (summary["samples_per_s"], summary["step_time_s"]) == (0.178, 19768 / 440)
 
@@ -128,7 +128,7 @@ def test_other_numbers_are_the_users_own_metrics(collect):
 
 def test_patterns_alone_make_records(collect):
     patterns = {"step": r"it (\d+)", "loss": r"cost=(\S+)", "tokens_per_s": r"tps (\S+)", "f1": r"F1 (\S+)"}
-    result = collect("it 1 cost=3.5,\n  tps 1,200\nit 2 cost=2.5\n  tps 1,400\n", Rules(patterns=patterns))
+    result = collect("it 1 cost=3.5,\n  tps 1,200\nit 2 cost=2.5\n  tps 1,400\n", Metrics(patterns=patterns))
     assert (result.format, result.throughput_unit) == ("patterns", "tokens/s")
     assert [(step["step"], step["loss"], step["throughput"]) for step in result.steps] == [
         (1, 3.5, 1200),
@@ -147,14 +147,14 @@ def test_the_first_group_of_a_pattern_is_its_value(collect):
 def test_peak_memory_is_the_highest_of_any_rank(tmp_path, name, by_pattern, one_file):
     ranks = [json_lines(1, loss=1, **{name: gib}) for gib in (10, 70, 20)]
     patterns = {"step": r'"step": (\d+)', name: r'_gib": (\d+)'}
-    rules = Rules(format="patterns", patterns=patterns) if by_pattern else Rules()
+    rules = Metrics(format="patterns", patterns=patterns) if by_pattern else Metrics()
     paths = write_logs(tmp_path, *(["".join(ranks)] if one_file else ranks))
     assert collect_logs(paths, rules).summary[name] == 70
 
 
 def test_patterns_add_to_a_detected_format(collect):
     result = collect(
-        json_lines(3, loss=1) + "准确率 0.5\n准确率 0.9\n", Rules(patterns={"top1": r"准确率 (\S+)"})
+        json_lines(3, loss=1) + "准确率 0.5\n准确率 0.9\n", Metrics(patterns={"top1": r"准确率 (\S+)"})
     )
     assert (result.format, result.summary["steps"], result.summary["top1"]) == ("trainlane", 3, 0.9)
 
@@ -162,10 +162,10 @@ def test_patterns_add_to_a_detected_format(collect):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        (Rules(patterns={"x": "("}), "no regular expression"),
-        (Rules(patterns={"x": r"\d+"}), "has no group"),
-        (Rules(format="patterns"), "needs at least one pattern"),
-        (Rules(format="keras"), "no log format"),
+        (Metrics.model_construct(patterns={"x": "("}), "no regular expression"),
+        (Metrics.model_construct(patterns={"x": r"\d+"}), "has no group"),
+        (Metrics(format="patterns"), "needs at least one pattern"),
+        (Metrics(format="caffe"), "no log format"),
     ],
 )
 def test_bad_rules_are_refused(collect, rules, message):

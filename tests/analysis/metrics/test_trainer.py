@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.support.logs import write_logs
-from trainlane.analysis.metrics.api import Rules, collect_logs
+from trainlane.analysis.metrics.api import collect_logs
 from trainlane.analysis.metrics.live import LiveLog
+from trainlane.configs.schema.job import Metrics
 
 TOTAL, STEP_S, BATCH, TOKENS = 200, 2.0, 8, 4000
 
@@ -94,7 +95,7 @@ def test_a_session_that_was_killed_has_its_speed_so_far(collect):
 
 
 def test_the_tokens_that_a_user_gives_win_over_trls_count(collect):
-    assert collect(trainer(tokens="trl"), Rules(tokens_per_step=100)).summary["tokens_per_s"] == 50
+    assert collect(trainer(tokens="trl"), Metrics(tokens_per_step=100)).summary["tokens_per_s"] == 50
 
 
 def test_the_csv_has_the_bars_step_numbers_also_where_tqdm_skipped_redraws(collect, tmp_path):

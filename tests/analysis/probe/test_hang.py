@@ -134,3 +134,11 @@ def test_an_installed_trainer_is_the_place_where_the_user_has_no_code():
         ("/opt/bin/swift", 8, "<module>"),
     ]
     assert explain([rank(stack=stack)])[0] == "rank 0 (node 0, host-6) is in `run`, sft.py:9."
+
+
+def test_unnamed_collectives_of_different_sizes_are_a_mismatch_and_no_fault_of_the_network():
+    message, _, blamed = explain([rank(group(31, call="collective", size=size)) for size in (8, 8, 9, 8)])
+    assert message.startswith(
+        "mismatched collectives at number 31: rank 2 (node 1, host-7) called collective of Float[9]"
+    )
+    assert blamed == 2

@@ -24,13 +24,11 @@ def test_a_mean_is_over_time_and_leaves_out_the_warm_up():
         *(sample(time, (50, 100)) for time in (10, 11, 12)),
         sample(22, (100, 300)),
     ]
-    assert usage.node_means({0: samples}, usage.power_w, (10, 30)) == [
-        pytest.approx((2 * 100 + 10 * 200) / 12)
-    ]
+    assert usage.node_mean(samples, usage.power_w, (10, 30)) == pytest.approx((2 * 100 + 10 * 200) / 12)
 
 
 def test_a_window_between_two_readings_takes_the_nearer():
-    assert usage.node_means({0: [sample(0, (0, 60)), sample(10, (90, 300))]}, usage.power_w, (7, 9)) == [300]
+    assert usage.node_mean([sample(0, (0, 60)), sample(10, (90, 300))], usage.power_w, (7, 9)) == 300
 
 
 def test_a_board_of_two_chips_counts_once():
@@ -47,7 +45,7 @@ def test_there_is_no_energy_if_the_tool_stopped_answering():
 @pytest.mark.parametrize(("slowed", "found"), [(1, 0), (3, 0), (10, 1)])
 def test_a_moment_of_throttling_is_no_finding(slowed, found):
     samples = [sample(time, (90, 300, "power brake" if time < slowed else None)) for time in range(50)]
-    assert len(health.throttled({0: samples}, {}, None)) == found
+    assert len(health.throttled(0, samples, None, None)) == found
 
 
 @pytest.mark.parametrize(
@@ -63,7 +61,8 @@ def test_a_moment_of_throttling_is_no_finding(slowed, found):
 def test_idle_devices(busy, steady, said):
     samples = [sample(time, *((each, 100) for each in busy(time))) for time in range(10)]
     assert [
-        found.message.partition(";")[0] for found in health.idle_devices({0: samples}, {}, steady)
+        found.message.partition(";")[0]
+        for found in health.idle_devices(health.device_work(0, samples, steady), {}, steady)
     ] == said
 
 
@@ -74,17 +73,49 @@ def test_a_long_job_is_read_thinly_from_its_first_sample_to_its_last(tmp_path):
     )
     (folder / "samples.jsonl").write_text("\n".join(lines) + '\n{"time": 9')
 
-    nodes = files.read_samples(tmp_path)
+    nodes = dict(files.read_samples(tmp_path))
 
-    assert 2000 < len(nodes[0]) <= 4002
-    assert (nodes[0][0].time, nodes[0][-1].time, usage.peak_memory_gib(nodes)) == (0, 30_720, 30)
-    rows = usage.usage_rows(1, nodes)
+    assert 2000 < len(nodes[0]) <= 4006
+    assert (nodes[0][0].time, nodes[0][-1].time, usage.peak_memory_gib(nodes[0])) == (0, 30_720, 30)
+    rows = usage.usage_rows(1, 0, nodes[0])
     assert 200 < len(rows) <= 240
     assert usage.read_usage_csv(usage.usage_csv(rows)) == rows
 
 
+def test_a_few_samples_of_each_node_give_the_energy_of_a_load_that_repeats(tmp_path):
+    powers = [60 if at < 12 else 100 if at % 100 < 20 else 500 for at in range(3200)]
+    text = "".join(
+        f'{{"time":{10_000 + at},"devices":[[0,90,1,{watts:3},50]]}}\n' for at, watts in enumerate(powers)
+    )
+    for node in range(64):
+        (folder := tmp_path / f"probe/node-{node}").mkdir(parents=True)
+        (folder / "samples.jsonl").write_text(text)
+    energies = [usage.energy_kwh(samples, None) for _, samples in files.read_samples(tmp_path, 32)]
+    assert sum(energies) == pytest.approx(64 * sum(powers) / 3.6e6, rel=0.01)
+
+
+def test_a_long_logs_arrivals_keep_both_ends_and_every_pause(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_MAX_FILE_BYTES", 1000)
+    (folder := tmp_path / "probe/node-0").mkdir(parents=True)
+    lines = [f"{at} {at / 2 + at // 600 * 30:.3f}\n" for at in range(180_000)]
+    lines[777] = "damaged\n"
+    (folder / "arrivals").write_text("".join(lines))
+
+    arrivals = files.read_arrivals(tmp_path, "node-0")
+
+    assert len(arrivals.offsets) < 1500
+    assert {0, *range(599, 180_000, 600), *range(600, 180_000, 600)} <= set(arrivals.offsets)
+    assert arrivals.times == [at / 2 + at // 600 * 30 for at in arrivals.offsets]
+
+
 def read_all(attempt):
-    readers = (files.read_nodes, files.read_samples, files.latest_samples, files.read_timings, read_stacks)
+    readers = (
+        files.read_nodes,
+        lambda at: dict(files.read_samples(at)),
+        files.latest_samples,
+        files.read_timings,
+        read_stacks,
+    )
     return [*(read(attempt) for read in readers), files.read_arrivals(attempt, "node-0")]
 
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.finished_runs import OUT_OF_MEMORY, Trained, finish, log, nights
-from trainlane.analysis.load_results import merged
-from trainlane.analysis.report.comparisons import accelerators_table, scalings
+from tests.support.finished_runs import OUT_OF_MEMORY, Trained, finish, joined, log, nights
+from trainlane.analysis.report.page import page
 from trainlane.analysis.report.render import render
+from trainlane.analysis.report.scaling import scalings
 from trainlane.analysis.report.svg import Line, line_chart
 from trainlane.analysis.report.tables import points_table
 from trainlane.analysis.runs.rows import rows_of
@@ -113,7 +113,9 @@ def test_repeats_are_one_row_with_their_spread_and_a_crashed_one_is_not_averaged
 
 
 def test_a_nan_loss_is_shown_in_every_form(tmp_path):
-    result = finish(tmp_path, [Trained(), Trained([log() + '{"step": 9, "loss": NaN}\n'])])
+    result = finish(
+        tmp_path, [Trained(), Trained([log() + '{"step": 9, "loss": NaN}\n'], job={"on_nan": "warn"})]
+    )
     point = result.points[1]
     jobs = {"train": point.jobs["train"].model_copy(update={"findings": []})}
     from_before_findings = result.model_copy(update={"points": [point.model_copy(update={"jobs": jobs})]})
@@ -137,10 +139,10 @@ def test_an_absurd_figure_costs_no_report(tmp_path, speed):
 
 def test_accelerators_are_compared_per_device_at_their_best_and_on_equal_settings(tmp_path):
     points = [on("small", 8, 100, MBS="1"), on("small", 8, 200, MBS="2"), on("big", 16, 80, MBS="1")]
-    _, rows = accelerators_table(rows_of(finish(tmp_path, points))).plain()
+    _, rows = page(finish(tmp_path, points)).jobs[0].rankings[0].table.plain()
     assert rows == [
-        ["small", "200.0", "100%", "1×8 MBS=2", "100%"],
-        ["big", "80.00", "40%", "1×16 MBS=1", "80% (1 pair)"],
+        ["small", "200.0 (198.0 to 202.0)", "100%", "1", "1×8 MBS=2", "100%"],
+        ["big", "80.00 (79.20 to 80.80)", "40%", "2", "1×16 MBS=1", "80% (1 pair)"],
     ]
 
 
@@ -166,13 +168,13 @@ def test_two_clusters_runs_fill_each_others_gaps(tmp_path):
 
     east = finish(tmp_path, [on("a", 8, 100), lacking("b"), lacking("c")], "east")
     west = finish(tmp_path, [lacking("a"), on("b", 8, 50)], "west")
-    both = merged([east, west])
+    both = joined([east, west])
     assert [(point.id, point.status) for point in both.points] == [
         ("east/p0", "succeeded"),
         ("east/p2", "skipped"),
         ("west/p1", "succeeded"),
     ]
-    assert "| b | 50.00 | 50% |" in render(both, "md")
+    assert "| 50% | 2 (loss not verified) |" in render(both, "md").replace("\\", "")
 
 
 @given(

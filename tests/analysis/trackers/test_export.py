@@ -1,13 +1,18 @@
+import io
 import json
 import math
 
 import pytest
+from tensorboardX.record_writer import RecordWriter
 
 from tests.support import trackers
 from tests.support.finished_runs import OUT_OF_MEMORY, Trained, cluster, finish, log
 from tests.support.laptop import laptop, trainlane  # noqa: F401
 from tests.support.training import wait_until
 from trainlane.analysis.metrics.api import collect_logs
+from trainlane.analysis.trackers import mlflow, tensorboard
+from trainlane.analysis.trackers.scalars import Scalars
+from trainlane.core.records.results import JobResult
 
 ODD = json.dumps({"step": 9, "loss": math.nan, "acc@1 (%)": 5, "../up": 1}) + "\n"
 POINTS = [
@@ -89,3 +94,36 @@ def test_a_real_mlflow_server_has_each_job_once(tmp_path):
         finish(tmp_path / "volume", resumed, on=cluster(mlflow={"url": url}))
         assert runs()[0] == by_the_step[0]
         assert [run[:2] for run in runs()[1:]] == [("r1/p1/train", "FINISHED")]
+
+
+@pytest.mark.parametrize("stored_unmasked", [False, True])
+def test_no_metrics_name_gives_away_a_secret_that_the_shell_lacks(tmp_path, monkeypatch, stored_unmasked):
+    monkeypatch.setenv("MINE", "dummy-value")
+    line = json.dumps({"step": 9, "loss": 1, "k_dummy-value": 5}) + "\n"
+    finish(tmp_path, [Trained([log() + line], job={"secrets": ["MINE"]})])
+    monkeypatch.delenv("MINE")
+    table = tmp_path / "runs/r1/p0/train/steps.csv"
+    assert "k_***" in table.read_text()
+    if stored_unmasked:
+        table.write_text(table.read_text().replace("***", "dummy-value"))
+
+    export(tmp_path, "--tensorboard", "tb")
+
+    (events,) = (path.read_bytes() for path in (tmp_path / "tb").rglob("*") if path.is_file())
+    assert (b"dummy" in events, b"summary/k_***" in events, b"step_time_s" in events) == (False, True, True)
+
+
+def test_a_long_curve_is_thinned_for_mlflow_back_from_its_last_step(monkeypatch):
+    monkeypatch.setattr(mlflow, "MOST_STEPS", 100)
+    rows = "".join(f"{step},{step / 2},{'' if step % 700 else 5}\n" for step in range(1, 2002))
+    job = JobResult(status="succeeded", accelerator="cpu", nodes=1, devices=0)
+    curves = mlflow._thinned(Scalars(io.BytesIO(f"step,loss,accuracy\n{rows}".encode()), job))
+    assert list(curves["loss"]) == [each for step in range(6, 2002, 21) for each in (step, step / 2)]
+    assert list(curves["accuracy"]) == [700, 5, 1400, 5]
+
+
+def test_an_event_is_framed_as_tensorboardx_frames_it(tmp_path):
+    writer = RecordWriter(str(tmp_path / "events"))
+    writer.write(b"any event")
+    writer.close()
+    assert tensorboard._record(b"any event") == (tmp_path / "events").read_bytes()

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from tests.support.attempts import spec_of
 from tests.support.laptop import laptop  # noqa: F401
-from tests.support.launches import launch_of
 from tests.support.small_cluster import SmallCluster, claim, node, secret
 from trainlane.client.admin.discover import discover
 from trainlane.configs.errors import InputError
@@ -74,7 +74,7 @@ def test_ascend_profiles_are_fitted_to_mindcluster_26_1s_nodes(tmp_path, chip, d
     kube = SmallCluster(["ascendjobs"], nodes=[node("huawei.com/Ascend910", devices, labels)])
     accelerators = loaded(discover(None, "c", kube), tmp_path).accelerators
     assert list(accelerators) == ["cpu", profile]
-    job = launch_of(profile, {"accelerators": accelerators}).job
+    job = spec_of(profile, {"accelerators": accelerators}).job
     assert (job.node_selector, job.devices) == (labels, devices)
     assert job.annotations.get("huawei.com/schedule_policy") == policy
 

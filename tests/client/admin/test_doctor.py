@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,13 +8,14 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from tests.support.attempts import spec_of
 from tests.support.laptop import trainlane
-from tests.support.launches import launch_of
 from tests.support.pai_jobs import DlcJob
 from tests.support.pai_server import serving_pai
 from tests.support.small_cluster import SmallCluster, claim, node, secret
 from trainlane.client.admin.doctor import argo as argo_checks
 from trainlane.client.admin.doctor import devices, hera_command, orphans, queue, run, storage
+from trainlane.client.admin.doctor.pod_security import ENFORCE_LABEL, check_pod_security
 from trainlane.client.admin.install import installation
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core import clock
@@ -76,6 +78,26 @@ def test_devices(accelerator, nodes, text):
     assert text in told(
         devices.check_devices(SmallCluster(nodes=nodes), cluster(accelerators={accelerator: {}}))
     )
+
+
+def rdma_warnings(offered, accelerator="nvidia", resource="nvidia.com/gpu", **profile):
+    kube = SmallCluster(nodes=[node(resource, 16, **offered)] * 2)
+    results = devices.check_devices(kube, cluster(accelerators={accelerator: profile}))
+    return [result for result in results if "TCP" in result.detail]
+
+
+@pytest.mark.parametrize("name", ["rdma/hca", "aliyun/erdma", "vpc.amazonaws.com/efa", "nvidia.com/mlnxnics"])
+def test_rdma_that_the_profile_does_not_request_is_a_warning_until_its_fix_is_made(name):
+    (warning,) = rdma_warnings({name: "1k"})
+    assert (warning.status, name in warning.detail, "IPC_LOCK" in warning.fix) == ("warning", True, True)
+    assert rdma_warnings({name: "1k"}, multi_node=yaml.safe_load(warning.fix.partition("`: ")[2])) == []
+
+
+def test_rdma_that_is_absent_or_needs_no_request_is_no_warning():
+    assert rdma_warnings({"rdma/hca": "0", "example.com/default-processor": "1"}) == []
+    assert rdma_warnings({"rdma/hca": "1"}, "ppu-810e", PPU) == []
+    anywhere = {"host-arch": None, "accelerator-type": None}
+    assert rdma_warnings({"rdma/hca": "1"}, "ascend-910b", NPU, node_selector=anywhere) == []
 
 
 def test_a_missing_operator_is_named_with_the_kind_that_needs_none():
@@ -148,16 +170,16 @@ def test_a_paid_job_whose_workflow_was_deleted_has_a_limit_and_is_found(tmp_path
     }
     with serving_pai(tmp_path, monkeypatch) as pai:
         pai.waits = ["Queuing"] * 99
-        launch = launch_of("cpu", {"pai": pai.settings()}, resources={"cpu": "1", "memory": "1Gi"})
-        launch = replace(launch, log_folder=str(tmp_path))
+        spec = spec_of("cpu", {"pai": pai.settings()}, resources={"cpu": "1", "memory": "1Gi"})
+        spec = replace(spec, log_folder=str(tmp_path))
         running = kubernetes("ours", scheduled)
-        choose_platform(launch.cluster, running).backend(launch.owner).submit(launch)
+        choose_platform(spec.cluster, running).backend(spec.owner).submit(spec)
         (job,) = pai.jobs.values()
         assert 55 < job.request["JobMaxRunningTimeMinutes"] <= 63
-        assert told(orphans.check_orphans(running, launch.cluster)).startswith("ok")
-        (on_a_namesake,) = orphans.check_orphans(kubernetes("another"), launch.cluster)
+        assert told(orphans.check_orphans(running, spec.cluster)).startswith("ok")
+        (on_a_namesake,) = orphans.check_orphans(kubernetes("another"), spec.cluster)
         assert (on_a_namesake.status, on_a_namesake.repair) == ("failed", None)
-        (deleted,) = orphans.check_orphans(kubernetes("ours"), launch.cluster)
+        (deleted,) = orphans.check_orphans(kubernetes("ours"), spec.cluster)
         assert deleted.detail.endswith("DLC job dlc0001 of the run run")
         deleted.repair()
         assert job.status == "Stopped"
@@ -241,3 +263,19 @@ def test_another_environments_hera_is_reported_and_not_touched(scripts, laptop, 
     trainlane("doctor", "--fix")
     assert f"{theirs} comes first on PATH" in trainlane("doctor", "--fix").stdout
     assert "hera.__main__" in theirs.read_text()
+
+
+@pytest.mark.parametrize(
+    ("level", "keys", "said"),
+    [
+        ("privileged", {}, "^$"),
+        ("baseline", {"volume": {"nfs": {"server": "nas"}}}, "^ok"),
+        ("baseline", {"volume": {"host_path": "/nas"}}, "^failed.*through a claim"),
+        ("restricted", {}, "^failed.*pod_security: restricted"),
+        ("restricted", {"pod_security": "restricted"}, "^ok"),
+        ("restricted", {"pod_security": "restricted", "volume": {"nfs": {"server": "nas"}}}, "^failed"),
+    ],
+)
+def test_the_namespaces_pod_security_level(level, keys, said):
+    kube = SmallCluster(namespaces=[{"metadata": {"name": "team", "labels": {ENFORCE_LABEL: level}}}])
+    assert re.search(said, told(check_pod_security(kube, cluster(**keys))))

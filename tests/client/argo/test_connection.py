@@ -7,10 +7,12 @@ import trustme
 
 from tests.support.argo_server import FakeArgo, workflow
 from tests.support.laptop import trainlane
+from tests.support.loopback import FileServer, Reply
 from trainlane.client.argo.argo_server import server_url
 from trainlane.client.argo.connection import with_namespace
 from trainlane.client.runs.argo_runs import ArgoRuns
 from trainlane.configs.errors import InputError, TransientError, WorkError
+from trainlane.configs.loading.cluster_file import clusters_folder
 from trainlane.configs.schema.cluster import Argo, Cluster, Volume
 
 
@@ -54,11 +56,11 @@ def test_a_base_path_and_a_token_reach_the_server(token, laptop, monkeypatch):
             monkeypatch.setenv(f"ARGO_{name}", value)
         state = ArgoRuns().state("run-1")
         assert state.status == "running"
-        assert ArgoRuns().link(state) == f"{server.url}/workflows/default/run-1"
+        assert state.url == f"{server.url}/workflows/default/run-1"
 
 
 @pytest.mark.parametrize("plug_in", [False, True])
-def test_with_no_token_the_kubeconfigs_is_used(plug_in, laptop, monkeypatch):
+def test_the_kubeconfigs_token_goes_only_to_the_server_of_a_named_context(plug_in, laptop, monkeypatch):
     script = 'print(\'{"status": {"token": "dummy"}}\')'
     command = {
         "apiVersion": "client.authentication.k8s.io/v1",
@@ -67,8 +69,42 @@ def test_with_no_token_the_kubeconfigs_is_used(plug_in, laptop, monkeypatch):
     }
     write_kubeconfig(laptop, monkeypatch, {"exec": command} if plug_in else {"token": "dummy"})
     with FakeArgo(token="Bearer dummy") as server:
+        with pytest.raises(WorkError, match=r"401.*`context`"):
+            ArgoRuns(cluster(argo=Argo(server=server.url))).runs()
+        assert ArgoRuns(cluster(context="c", argo=Argo(server=server.url))).runs() == []
+        assert [request[2] for request in server.requests] == [None, None, "Bearer dummy"]
+
+
+@pytest.mark.parametrize("address", ["http://argo.test", "http://127.0.0.1:1"])
+def test_a_token_crosses_the_network_in_the_clear_only_to_argo_server(address, laptop, monkeypatch):
+    write_kubeconfig(laptop, monkeypatch, {"token": "dummy"})
+    with FileServer() as proxy:
+        proxy.fail(Reply(401))
+        for name, value in {"http_proxy": proxy.url, "no_proxy": "x.test", "ARGO_TOKEN": "given"}.items():
+            monkeypatch.setenv(name, value)
+        for _ in range(2):
+            with pytest.raises(WorkError, match="401"):
+                ArgoRuns(cluster(context="c", argo=Argo(server=address))).runs()
+            monkeypatch.setenv("ARGO_SERVER", address)
+    assert [request.headers["Authorization"] for request in proxy.requests] == [None, "Bearer given"]
+
+
+@pytest.mark.parametrize("named_by", ["variable", "file"])
+def test_argo_token_goes_to_no_other_server(named_by, laptop, monkeypatch):
+    monkeypatch.setenv("ARGO_TOKEN", "abc")
+    monkeypatch.setenv("TRAINLANE_CONFIG", str(laptop))
+    if named_by == "variable":
+        monkeypatch.setenv("ARGO_SERVER", "127.0.0.1:1")
+    else:
+        clusters_folder().mkdir()
+        text = "name: b\nvolume: {claim: nas}\nargo: {server: '127.0.0.1:1'}\n"
+        (clusters_folder() / "b.yaml").write_text(text)
+    with FakeArgo(token="Bearer abc") as server:
+        with pytest.raises(WorkError, match=f"set ARGO_SERVER={server.url}"):
+            ArgoRuns(cluster(argo=Argo(server=server.url))).runs()
+        assert [request[2] for request in server.requests] == [None]
+        monkeypatch.setenv("ARGO_SERVER", server.url)
         assert ArgoRuns(cluster(argo=Argo(server=server.url))).runs() == []
-        assert [request[2] for request in server.requests] == [None, "Bearer dummy"]
 
 
 def test_a_refused_token_is_named_but_not_shown(monkeypatch):

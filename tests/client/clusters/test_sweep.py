@@ -1,14 +1,18 @@
-"""Dividing a sweep, and what one cluster's faults do to the others. Real runs are in tests/cluster."""
+"""Sharding a sweep, and what one cluster's faults do to the others. Real runs are in tests/cluster."""
 
 import json
 
 import pytest
 import yaml
 
-from tests.support.argo_server import FakeArgo, pod_node
+from tests.support.argo_server import FakeArgo, pod_node, workflow
 from tests.support.laptop import trainlane
+from trainlane.analysis.probe.stacks import JobStacks
 from trainlane.client.clusters import sweep
+from trainlane.client.runs.running_jobs import ClusterJob
 from trainlane.configs.resolve.resolver import resolve
+from trainlane.core.records.contracts import Owner, RunRecord
+from trainlane.core.records.progress import JobProgress
 from trainlane.pipelines.argo.workflow import bundle_of
 
 SWEEP = """
@@ -89,7 +93,7 @@ def test_a_first_cluster_that_never_pins_holds_the_next_only_so_long(sites, lapt
     monkeypatch.setattr(sweep, "PIN_TIMEOUT_S", 0)
     (laptop / "sweep.yaml").write_text(SWEEP + "models: {MODEL: hf://org/model}\n")
     assert "Going on without the revisions of east" in trainlane("submit", "sweep.yaml", *BOTH).stderr
-    assert bundle_of(only(sites[1])).spread.revisions == {}
+    assert bundle_of(only(sites[1])).sharding.revisions == {}
 
 
 @pytest.mark.parametrize("asked", ["{}", "{}-west", "latest"])
@@ -121,3 +125,97 @@ def test_status_and_stop_find_every_run_and_points_with_no_result_fail(asked, si
 
 def test_a_sweep_that_no_cluster_knows_is_an_error(sites):
     assert "no sweep absent on east or west" in trainlane("status", "absent", *BOTH, status=2).stderr
+
+
+def test_the_sharding_is_stored_under_the_key_that_every_release_reads(sites):
+    trainlane("submit", "sweep.yaml", *BOTH)
+    bundle = bundle_of(only(sites[0]))
+    asked = {"run": "r", "pipeline": "chips", "started_at": "", "inputs": {}, "points": []}
+    stored = RunRecord(owner=Owner(uid="u"), bundle=bundle, **asked).model_dump()
+
+    assert list(stored["bundle"]["spread"]["accelerators"]) == ["east", "west"]
+    assert RunRecord.parse(json.dumps(stored).encode(), "").bundle.sharding == bundle.sharding
+
+
+def start_training(sites):
+    name = trainlane("submit", "sweep.yaml", *BOTH).stdout.strip()
+    for site, point in zip(sites, ("p1-h100", "p3-ascend-910b"), strict=True):
+        run = only(site)["metadata"]["name"]
+        loop = {"id": f"{run}-0", "name": "loop", "displayName": f"point(0:{point})", "type": "DAG"}
+        nodes = [loop, pod_node(run, "train", "Running", boundaryID=loop["id"])]
+        only(site)["status"] = workflow(run, nodes=nodes)["status"]
+        site.logs[f"{run}-train-1"] = [f"2026-01-01T00:00:00Z hello from {point}"]
+    return name
+
+
+def test_status_and_logs_show_the_jobs_of_every_cluster(sites):
+    name = start_training(sites)
+
+    shown = trainlane("status", name, *BOTH).stdout
+
+    assert "east: train (p1-h100)" in shown
+    assert "train (p3-ascend-910b)  running" in shown
+    assert trainlane("logs", name, *BOTH).stdout == "hello from p1-h100\nhello from p3-ascend-910b\n"
+
+
+def test_exec_and_cp_need_a_point_when_several_clusters_have_the_job(sites):
+    name = start_training(sites)
+
+    assert "--point p3-ascend-910b --job train" in trainlane("exec", name, *BOTH, status=2).stderr
+    assert "2 clusters have such a job" in trainlane("cp", name, "train/output", ".", *BOTH, status=2).stderr
+
+
+def test_exec_passes_over_a_job_that_waits_and_stacks_asks_both(sites, monkeypatch):
+    name = start_training(sites)
+    sites[0].logs[f"{name}-east-train-1"] = [
+        f"2026-01-01T00:00:00Z {JobProgress(waiting='queued').to_line()}"
+    ]
+    asked = []
+    monkeypatch.setattr(ClusterJob, "execute", lambda job, *_: asked.append(job.point) or 7)
+    monkeypatch.setattr(
+        ClusterJob, "stacks", lambda job: asked.append(job.point) or JobStacks(point="p", job="j", nodes=[])
+    )
+
+    trainlane("exec", name, *BOTH, status=7)
+    assert asked == ["p3-ascend-910b"]
+
+    asked.clear()
+    trainlane("stacks", name, *BOTH, status=1)
+    assert sorted(asked) == ["p1-h100", "p3-ascend-910b"]
+
+
+def test_watch_follows_until_the_last_cluster_has_ended(sites):
+    name = start_training(sites)
+    for site, polls in zip(sites, (2, 6), strict=True):
+        site.script = [only(site)] * polls + [only(site) | {"status": {"phase": "Failed"}}]
+
+    shown = json.loads(trainlane("watch", name, *BOTH, "--json", status=1).stdout)
+
+    assert [each["status"] for each in shown["clusters"]] == ["failed", "failed"]
+    assert [site.script for site in sites] == [[], []]
+
+
+def test_resume_waits_for_every_cluster_to_end_and_then_resumes_each(sites):
+    name = start_training(sites)
+    only(sites[0])["status"] = {"phase": "Failed"}
+    assert f"{name}-west is still running" in trainlane("resume", name, *BOTH, status=2).stderr
+    assert [len(site.objects) for site in sites] == [1, 1]
+
+    only(sites[1])["status"] = {"phase": "Failed"}
+    assert trainlane("resume", name, *BOTH).stdout == f"{name}\n"
+    resumed = [bundle_of(site.objects["workflows", "chips-abcde"]).resumes for site in sites]
+    assert resumed == [f"{name}-east", f"{name}-west"]
+
+
+@pytest.mark.parametrize("command", ["status", "stop"])
+def test_a_cluster_that_has_become_unreachable_fails_the_command_but_not_the_others(command, sites, laptop):
+    name = start_training(sites)
+    only(sites[1])["status"]["nodes"]["c"] = pod_node(
+        name, "onExit", "Succeeded", displayName="clean-up", id="c"
+    )
+    write_cluster(laptop, "east", "http://127.0.0.1:1", "h100", "ppu-810e")
+
+    east, west = json.loads(trainlane(command, name, *BOTH, "--json", status=1).stdout)["clusters"]
+
+    assert (east["status"], "127.0.0.1:1" in east["error"]) == ("unreachable", True)
+    assert west["status"] == {"status": "running", "stop": "stopped"}[command]

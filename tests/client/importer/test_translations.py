@@ -285,13 +285,57 @@ def test_a_job_sets_roles_keep_their_own_indexes(convert):
     assert ([printed(job, rank) for rank in range(job["nodes"])], job["retries"]) == (["0", "0", "1"], 3)
 
 
-def test_the_shared_cases(shared, tmp_path):
+def test_a_key_with_no_value_is_absent(convert):
+    template = pods("train", {"limits": {"nvidia.com/gpu": 8, "cpu": None}}, nodeSelector={"zone": None})
+    _, _, rendered = convert(kubeflow("PyTorchJob", "pytorchReplicaSpecs", Master=(1, template)))
+    assert "zone" not in str(rendered)
+
+
+def test_a_cpu_mpi_job_keeps_its_slots(convert):
+    roles = {"Launcher": (1, pods("mpirun -n 10 a", {})), "Worker": (2, pods("sleep 9", {}))}
+    job, notes, _ = convert(kubeflow("MPIJob", "mpiReplicaSpecs", {"slotsPerWorker": 5}, **roles))
+    assert (job["devices"], "slots" in notes) == (5, False)
+
+
+@pytest.mark.parametrize(("name", "container"), [("trainer-node", "trainer"), ("workers", "fit")])
+def test_a_runtimes_job_need_not_be_called_node(convert, name, container):
+    jobs = job_set(
+        **{"model-initializer": (1, pods("fetch")), name: (1, pods("old", name=container, hostIPC=True))}
+    )
+    runtime = manifest(
+        "trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "ours", template={"spec": jobs["spec"]}
+    )
+    job, _, _ = convert(runtime, train_job(trainer={"command": ["python", "new.py"]}))
+    assert (job["image"], job["run"].strip(), job["patch"]) == (
+        "i:1",
+        "python new.py",
+        {"spec": {"hostIPC": True}},
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda job: {"components": [{"template": job}]},
+        lambda job: {"resources": {"GenericItems": [{"generictemplate": job}]}},
+    ],
+)
+def test_a_job_inside_an_app_wrapper_is_imported(convert, wrap):
+    inner = kubeflow("PyTorchJob", "pytorchReplicaSpecs", Master=(1, pods("a")), Worker=(2, pods("a")))
+    job, notes, _ = convert(manifest("workload.codeflare.dev/v1beta2", "AppWrapper", **wrap(inner)))
+    assert (job["nodes"], "AppWrapper old is left out" in notes) == (3, True)
+
+
+@pytest.mark.parametrize("folder", ["cases", "cases-2"])
+def test_the_shared_cases(shared, tmp_path, folder):
     cases = [
-        case for case in json.loads((shared / "cases/expected.json").read_text()) if case["kind"] == "import"
+        case
+        for case in json.loads((shared / folder / "expected.json").read_text())
+        if case["kind"] == "import"
     ]
-    assert len(cases) >= 8
+    assert len(cases) >= 4
     for case in cases:
-        imported = trainlane("import", shared / "cases" / case["file"], *case["args"])
+        imported = trainlane("import", shared / folder / case["file"], *case["args"])
         (tmp_path / "p.yaml").write_text(imported.stdout)
         job, expect = trainlane("render", tmp_path / "p.yaml", "--job", "train").stdout, case["expect"]
 

@@ -7,7 +7,6 @@ import pytest
 from tests.support.argo_server import pod_node, workflow
 from trainlane.client.argo.kubernetes_api import unpack_nodes
 from trainlane.client.runs.states import run_state
-from trainlane.configs.errors import WorkError
 
 
 def retried_training(*phases):
@@ -67,6 +66,7 @@ def test_compressed_nodes_read_like_plain_ones():
 
 
 @pytest.mark.parametrize("status", [{"compressedNodes": "KLUv/QAA"}, {"offloadNodeStatusVersion": "fnv:1"}])
-def test_nodes_that_only_argo_server_can_read_say_so(status):
-    with pytest.raises(WorkError, match="ARGO_SERVER"):
-        unpack_nodes(workflow("w", **status))
+def test_nodes_that_only_argo_server_can_read_leave_a_run_that_can_be_stopped(status, caplog):
+    states = [run_state(unpack_nodes(workflow("w", "Running", **status))) for _ in range(2)]
+    assert {(state.workflow, state.status, state.steps) for state in states} == {("w", "running", ())}
+    assert caplog.text.count("ARGO_SERVER") == 1

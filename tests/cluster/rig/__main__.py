@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 
-from tests.cluster.rig import cluster, confine, images, install
+from tests.cluster.rig import cluster, confine, images, install, nfs
 from tests.cluster.rig.layout import BIN, KUBECONFIG, NO_METADATA, STATE, TORCH, RigError, call, say
 
 
@@ -23,6 +23,8 @@ def parse() -> argparse.Namespace:
     run.add_argument("command", nargs="+")
     programs = actions.add_parser("programs", help="run a command with the clients and PyTorch on PATH")
     programs.add_argument("command", nargs="+")
+    on_nfs = actions.add_parser("nfs", help="run a command in User-mode Linux, which has an NFS server")
+    on_nfs.add_argument("command", nargs="+")
     return parser.parse_args()
 
 
@@ -70,9 +72,11 @@ def main() -> int:
         add_ons.install_all()
     if arguments.action == "run":
         return run(arguments.command, build=not arguments.no_build)
+    path = os.pathsep.join([str(BIN), str(TORCH / "bin"), os.environ["PATH"]])
     if arguments.action == "programs":
-        path = os.pathsep.join([str(BIN), str(TORCH / "bin"), os.environ["PATH"]])
         os.execvpe("env", ["env", *arguments.command], os.environ | NO_METADATA | {"PATH": path})
+    if arguments.action == "nfs":
+        return nfs.run(arguments.command, path)
     if arguments.action == "up":
         cluster.ensure_up()
         images.provide_steps()

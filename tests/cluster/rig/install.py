@@ -19,6 +19,7 @@ from tests.cluster.rig.layout import (
     BIN,
     CRDS,
     LIBEXEC,
+    NFS,
     OLDEST_PYTHON,
     RIG,
     ROOTFS,
@@ -39,6 +40,10 @@ UNPACKED = {
     "docker-registry": ["usr/bin/docker-registry"],
     "busybox-static": ["bin/busybox"],
 }
+NFS_PACKAGES = [
+    *("user-mode-linux", "nfs-common", "nfs-kernel-server", "rpcbind", "kmod", "netbase", "libtirpc-common"),
+    *("libkmod2", "libtirpc3", "libwrap0", "libnsl2", "libevent-core-2.1-7", "libsqlite3-0", "libxml2"),
+]
 CONDA = [
     *("kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "kubernetes-client=1.34.3"),
     *("etcd", "coredns", "runc", "argo-cli=4", "minio-server", "s5cmd"),
@@ -122,7 +127,7 @@ def everything() -> None:
         for part in work:
             part.result()
     # After the other, since two micromambas would wait for each other's lock.
-    once("python", OLDEST_PYTHON.name, partial(_conda_environment, OLDEST_PYTHON, "python=3.8"))
+    once("python", OLDEST_PYTHON.name, partial(conda_environment, OLDEST_PYTHON, "python=3.8"))
 
 
 def once(name: str, description: object, action: Callable[[], object]) -> None:
@@ -158,6 +163,7 @@ def _apt() -> None:
 
 def _debian_files() -> None:
     once("unpacked", UNPACKED, _unpack)
+    once("nfs", NFS_PACKAGES, _unpack_nfs)
     for name, options in ROOT_FILESYSTEMS.items():
         bootstrap = partial(call, "mmdebstrap", *options, "bookworm", ROOTFS / f"{name}.tar")
         once(f"rootfs-{name}", options, bootstrap)
@@ -174,7 +180,20 @@ def _unpack() -> None:
                 shutil.copy(Path(scratch, program), LIBEXEC)
 
 
-def _conda_environment(prefix: Path, *packages: str) -> None:
+def _unpack_nfs() -> None:
+    shutil.rmtree(NFS, ignore_errors=True)
+    with locked("apt"), tempfile.TemporaryDirectory() as scratch:
+        call("apt-get", "update")
+        call("apt-get", "download", *NFS_PACKAGES, cwd=scratch)
+        for package in Path(scratch).glob("*.deb"):
+            call("dpkg-deb", "--extract", package, NFS)
+    (NFS / "sbin/mount.nfs").chmod(0o755)  # not setuid on the host
+    (NFS / "sbin/modprobe").unlink()  # a link to the host's /bin
+    (NFS / "sbin/modprobe").symlink_to("../bin/kmod")
+    (NFS / "lib/modules").symlink_to("../usr/lib/uml/modules")
+
+
+def conda_environment(prefix: Path, *packages: str) -> None:
     _require("micromamba", "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html")
     shutil.rmtree(prefix, ignore_errors=True)
     call(
@@ -192,7 +211,7 @@ def _conda_environment(prefix: Path, *packages: str) -> None:
 
 def _conda() -> None:
     prefix = RIG / "conda"
-    _conda_environment(prefix, *CONDA)
+    conda_environment(prefix, *CONDA)
     for folder, programs in CONDA_PROGRAMS.items():
         for program in programs:
             (folder / program).unlink(missing_ok=True)
@@ -236,7 +255,14 @@ def _torch() -> None:
     call("/usr/bin/python3", "-m", "venv", TORCH)
     call(python, "-m", "pip", "install", "uv")  # unpacks these gigabytes several times faster than pip
     call(
-        TORCH / "bin/uv", "pip", "install", "--python", python, "--no-cache", "--native-tls", *TORCH_PACKAGES
+        TORCH / "bin/uv",
+        "pip",
+        "install",
+        "--python",
+        python,
+        "--no-cache",
+        "--system-certs",
+        *TORCH_PACKAGES,
     )
     # Pods mount the folder read-only, so write the bytecode of what training imports now.
     warm_up = (

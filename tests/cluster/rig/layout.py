@@ -15,6 +15,7 @@ BIN = RIG / "bin"  # clients, put on the tests' PATH
 LIBEXEC = RIG / "libexec"  # servers that only ever run confined, so they are on no PATH of the host
 CRDS = RIG / "crds"
 HUB = RIG / "hub"
+NFS = RIG / "nfs"  # User-mode Linux and the NFS tools, unpacked
 ROOTFS = RIG / "rootfs"
 TORCH = RIG / "torch"
 OLDEST_PYTHON = RIG / "python3.8"  # the oldest on which the probe runs

@@ -20,11 +20,13 @@ LFS_SUFFIXES = (".safetensors", ".bin")
 
 _DOWNLOAD = """
 import shutil, sys
-from huggingface_hub import model_info, snapshot_download
+from huggingface_hub import hf_hub_download, list_repo_files, model_info
 
 repo, folder = sys.argv[1:]
 commit = model_info(repo).sha
-snapshot_download(repo, local_dir=folder, ignore_patterns=["onnx/*", "runs/*"])
+for name in list_repo_files(repo):  # snapshot_download lists by commit, which some mirrors cannot do
+    if not name.startswith(("onnx/", "runs/")):
+        hf_hub_download(repo, name, local_dir=folder)
 shutil.rmtree(f"{folder}/.cache")
 print(commit)
 """

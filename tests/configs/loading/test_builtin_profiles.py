@@ -1,8 +1,10 @@
 """What a user gets by changing `accelerator:` and nothing else. Expected values are the vendors' own."""
 
+import re
+
 import pytest
 
-from tests.support.launches import env_of, launch_of, load_job, main_container, manifests_of, templates
+from tests.support.attempts import env_of, load_job, main_container, manifests_of, spec_of, templates
 from trainlane.configs.errors import InputError
 from trainlane.configs.loading.profile_files import BUILT_IN, load_profiles
 
@@ -40,7 +42,7 @@ def config(tmp_path, monkeypatch):
 
 
 def pods(accelerator, cluster=None, **job):
-    return templates(manifests_of(launch_of(accelerator, cluster, **job)))
+    return templates(manifests_of(spec_of(accelerator, cluster, **job)))
 
 
 def test_each_file_is_named_after_its_profile_and_describes_it():
@@ -51,7 +53,7 @@ def test_each_file_is_named_after_its_profile_and_describes_it():
 
 @pytest.mark.parametrize(("name", "expected"), PROFILES.items())
 def test_the_accelerator_alone_decides_the_job(name, expected):
-    one, two = (launch_of(name, nodes=nodes).job for nodes in (1, 2))
+    one, two = (spec_of(name, nodes=nodes).job for nodes in (1, 2))
     peak = two.peak_tflops.get("bf16")
     assert (two.resource, two.devices, one.kind, two.kind, two.device_type, two.backend, peak) == expected
 
@@ -113,7 +115,7 @@ def test_a_new_chip_is_one_file_of_the_users_own(config):
         "name: new-chip\nextend: ascend-910b\ndevices_per_node: 16\nvalid_devices: [2, 16]\n"
         "node_selector: {accelerator-type: module-a3-16, host-arch: null}\n"
     )
-    (job,) = manifests_of(launch_of("new-chip", nodes=2))
+    (job,) = manifests_of(spec_of("new-chip", nodes=2))
     assert job["kind"] == "AscendJob"
     for pod in templates(job):
         assert pod["spec"]["nodeSelector"] == {"accelerator-type": "module-a3-16"}
@@ -150,3 +152,18 @@ def test_a_cluster_overrides_what_its_device_plugin_calls_differently():
 def test_replacing_a_module_that_the_ppus_vendor_patched_is_warned_about(run, warns):
     assert bool(load_job("ppu-810e", run=run).plan.warnings) == warns
     assert not load_job("h100", run=run).plan.warnings
+
+
+@pytest.mark.parametrize(
+    ("profile", "name", "fits"),
+    [
+        ("h100", "NVIDIA H100 80GB HBM3", True),
+        ("h100", "NVIDIA H100 PCIe", False),
+        ("h100", "NVIDIA H100 NVL", False),
+        ("h800", "NVIDIA H800 PCIe", False),
+        ("h200", "NVIDIA H200", True),
+        ("h200", "NVIDIA H200 NVL", False),
+    ],
+)
+def test_a_card_with_a_lower_peak_is_another_device(profile, name, fits):
+    assert bool(re.search(load_profiles(None)[profile].device_name, name)) == fits

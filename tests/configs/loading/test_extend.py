@@ -1,6 +1,7 @@
 """What teams share: `extend`, a top-level `env`, `x-` keys and a job's own accelerator."""
 
 import json
+import re
 import textwrap
 from pathlib import Path
 
@@ -207,7 +208,9 @@ def test_any_values_in_an_extending_file_load_or_are_refused(files, own, middle)
         "shared/mid.yaml": middle | {"extend": "base.yaml"},
     }
     try:
-        assert files({name: json.dumps(data) for name, data in texts.items()}).plan.pipeline.name == "base"
+        assert (
+            files({name: json.dumps(data) for name, data in texts.items()}).plan.pipeline.name == "base-mid-p"
+        )
     except InputError as error:
         assert ".yaml" in str(error)
 
@@ -233,3 +236,23 @@ def test_a_wrong_value_from_an_anchor_names_the_anchors_line(files):
         *("p.yaml:6 jobs.a.retries", "p.yaml:6 jobs.b.retries"),
         *("p.yaml:10 jobs.b.nodes", "p.yaml:11 jobs.c.retries"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("Big_LR.yaml", "reference-big-lr"),
+        ("reference.yaml", "reference-reference"),
+        ("reference-big.yaml", "reference-big"),
+        ("微调.yaml", "reference-[0-9a-f]{6}"),
+        (f"{'x' * 60}.yaml", "reference-x{35}-[0-9a-f]{6}"),
+    ],
+)
+def test_a_file_does_not_take_over_the_name_of_its_base(files, file, name):
+    assert re.fullmatch(name, files({file: "extend: reference"}).plan.pipeline.name)
+
+
+def test_each_file_of_a_chain_has_its_own_name(files):
+    texts = {"c.yaml": "extend: b.yaml", "b.yaml": "extend: reference"}
+
+    assert files(texts).plan.pipeline.name == "reference-b-c"

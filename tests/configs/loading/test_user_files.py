@@ -131,3 +131,15 @@ def test_a_point_that_is_skipped_for_a_typo_in_the_cluster_file_gets_a_warning(s
     ).plan
 
     assert plan.warnings == ["the cluster c lists h10, which is no profile; did it mean `h100`?"]
+
+
+@pytest.mark.parametrize("name", ["chip.YAML", "chip.Yml"])
+def test_the_case_of_a_files_extension_does_not_matter(save, loaded, tmp_path, name):
+    save(f"accelerators/{name}", "name: saved")
+    (tmp_path / name).write_text("name: beside")
+
+    plan = loaded(
+        f"name: a\naccelerator: ./{name}\njobs: {{a: {{run: x}}, b: {{run: x, accelerator: saved}}}}"
+    ).plan
+
+    assert [job.accelerator for job in plan.points[0].jobs.values()] == ["beside", "saved"]

@@ -61,7 +61,7 @@ def command(typed):
         (command("python train.py --tag try #3 --lr 1"), "is cut at ` #`"),
         (command("echo try # 3 && python train.py"), "is cut at ` #`"),
         (command("|\npython train.py --name=“a b”"), "which the shell does not take for a quote"),
-        (param(TOKEN), "params.P: looks like a token or password"),
+        (param(TOKEN[3:20], "MY_TOKEN"), "params.MY_TOKEN: looks like a token or password"),
         (param("'0123456789abcdef'", "WANDB_API_KEY"), "under the job's `secrets`"),
         (
             f"name: a\njobs: {{t: {{run: x, env: {{DB: 'pg://me:{TOKEN[3:]}@db'}}}}}}",
@@ -106,9 +106,9 @@ def test_what_means_what_it_says_gets_no_warning(loaded, text):
     assert loaded(text).plan.warnings == []
 
 
-def test_a_token_in_a_flag_is_named_and_not_shown(loaded):
-    (warning,) = loaded(param("x"), {"P": TOKEN}).plan.warnings
-    assert warning.startswith("--set P: looks like a token")
+def test_a_password_in_a_flag_is_named_and_not_shown(loaded):
+    (warning,) = loaded(param("x", "PASSWORD"), {"PASSWORD": TOKEN[3:20]}).plan.warnings
+    assert warning.startswith("--set PASSWORD: looks like a token")
 
 
 def test_no_recipe_or_example_gets_a_warning():

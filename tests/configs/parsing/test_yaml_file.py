@@ -27,9 +27,8 @@ JOB = "jobs: {train: {run: x}}\n"
         CLEAN.encode("utf-32"),
         CLEAN.encode("gbk"),
         f"---\n{CLEAN}---\n".encode(),
-        f"{CLEAN}\x1a".encode(),
     ],
-    ids=["bom", "crlf", "cr", "utf16", "utf16be", "utf16-bare", "utf32", "gbk", "markers", "ctrl-z"],
+    ids=["bom", "crlf", "cr", "utf16", "utf16be", "utf16-bare", "utf32", "gbk", "markers"],
 )
 def test_a_file_as_people_save_it_gives_the_same_plan(loaded, saved):
     assert loaded(saved).plan == loaded(CLEAN).plan
@@ -39,6 +38,16 @@ def test_a_value_in_a_legacy_encoding_is_refused_and_not_guessed(refusal):
     message = refusal(f"name: a\nparams:\n  PROMPT: 你好\n{JOB}".encode("gbk"))
 
     assert message == "p.yaml:3: params.PROMPT: is not UTF-8 (GBK, perhaps); save the file as UTF-8"
+
+
+def test_gbk_that_happens_to_be_valid_utf_8_is_refused_too(refusal):
+    message = refusal(f"# 训练\nname: a\nparams:\n  A: 一\n{JOB}".encode("gbk"))
+
+    assert message == "p.yaml:4: params.A: is not UTF-8 (GBK, perhaps); save the file as UTF-8"
+
+
+def test_a_final_ctrl_z_is_named(refusal):
+    assert "p.yaml:3: holds the control character '\\x1a'" in refusal(f"name: a\n{JOB}\x1a".encode())
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from tests.support.launches import launch_of, load_job, manifests_of
+from tests.support.attempts import load_job, manifests_of, spec_of
 from trainlane.configs.errors import InputError
 from trainlane.configs.merge import merge
 from trainlane.configs.resolve.job_rules import KUEUE_LABEL
@@ -64,8 +64,8 @@ def test_rules_across_fields(job, reason):
 
 
 def test_the_grace_period_is_long_enough_for_a_checkpoint_by_default():
-    assert launch_of("cpu").job.grace_period_s == 120
-    assert launch_of("cpu", options={"grace_period": "1h"}).job.grace_period_s == 3600
+    assert spec_of("cpu").job.grace_period_s == 120
+    assert spec_of("cpu", options={"grace_period": "1h"}).job.grace_period_s == 3600
 
 
 @given(
@@ -118,7 +118,7 @@ PARTS = st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2)
 
 @pytest.fixture(scope="module")
 def launch():
-    return launch_of(avoid_hosts=["faulty"])
+    return spec_of(avoid_hosts=["faulty"])
 
 
 @settings(max_examples=100)

@@ -179,7 +179,6 @@ def test_placeholders_load_but_cannot_run(loaded):
         ("{run: pip install vllm}", "vendor's patches"),
         ("{run: x, env: {MASTER_PORT: 1}}", "env.MASTER_PORT has no effect"),
         ("{run: 'x {{params.MBS}}'}", "there is no template language"),
-        ("{run: x $MBS, once: true}", "a `once` job gets no params"),
         ("{run: x, resources: {shm: 1000Gi}}", "counts against memory"),
         ("{run: x, resources: {shm: 64}}", "shm: 64 is less than 1 MiB"),
         ("{run: x, env: {D: 1}}", "env.D has no effect, since the input's path wins"),
@@ -247,7 +246,7 @@ sweep:
 
 @pytest.mark.parametrize(
     ("axis", "key"),
-    [("nodes: [1, 2]", "nodes"), ("expect.loss.max: [1, 2]", "expect"), ("timeout: [1h, 2h]", "timeout")],
+    [("retries: [1, 2]", "retries"), ("expect.loss.max: [1, 2]", "expect"), ("timeout: [1h, 2h]", "timeout")],
 )
 def test_a_sweep_cannot_vary_what_a_once_job_would_run_only_once_for(refusal, axis, key):
     message = refusal(f"{ONCE}  grid:\n    jobs.build.{axis}")
@@ -257,7 +256,38 @@ def test_a_sweep_cannot_vary_what_a_once_job_would_run_only_once_for(refusal, ax
 
 
 @pytest.mark.parametrize(
-    "other", ["jobs.build.env.N: 2", "jobs.fetch.run: y", "accelerator: h100", "datasets.D: 'oss://b/e'"]
+    "run",
+    ["x $N", 'x "${N:-1}"', "N=${N:-1}; x", "x $((2 * N))", "x $N; N=1", "printenv N", "x os.environ['N']"],
+)
+def test_a_once_job_that_reads_a_param_is_refused(refusal, run):
+    message = refusal(f"name: a\nparams: {{N: 1}}\njobs:\n  b:\n    once: true\n    run: |\n      {run}")
+
+    assert message.startswith("p.yaml:6: jobs.b.run: reads the param N, but a `once` job gets no params")
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "run: x $N, env: {N: 2}",
+        "run: x $NNODES --N 1",
+        "run: 'N=2; x $N'",
+        "run: 'for N in 1 2; do x $N; done'",
+        'run: "# not $N\\nx"',
+    ],
+)
+def test_a_once_job_may_have_its_own_variable_of_a_params_name(loaded, job):
+    assert loaded(f"name: a\nparams: {{N: 1}}\njobs:\n  b: {{once: true, {job}}}").plan.warnings == []
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "jobs.build.devices: 1",
+        "jobs.build.env.N: 2",
+        "jobs.fetch.run: y",
+        "accelerator: h100",
+        "datasets.D: 'oss://b/e'",
+    ],
 )
 def test_a_once_job_may_differ_where_its_output_is_another(loaded, other):
     points = loaded(f"{ONCE}  points: [{{}}, {{jobs.build.nodes: 2, {other}}}]").plan.points

@@ -27,7 +27,7 @@ def test_each_ca_variable_serves_every_client(lab, variable):
     url = f"{s3.url}/bucket/k"
     with api_client(url) as client:
         assert client.get(url).content == b"1"
-    assert HttpClient().get(url, {}, {}).content() == open_store("s3://bucket").get("k") == b"1"
+    assert HttpClient().get(url, {}, {}).content == open_store("s3://bucket").get("k") == b"1"
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "http_proxy", "ALL_PROXY"])
@@ -37,7 +37,7 @@ def test_each_proxy_variable_serves_every_client(lab, variable, no_proxy, answer
     proxy = lab.servers.enter_context(FileServer({"a": b"proxied"}))
     lab.set(**{variable: proxy.url.removeprefix("http://")}, NO_PROXY=no_proxy)
     with api_client(url) as client:
-        assert client.get(url).content == HttpClient().get(url, {}, {}).content() == answer
+        assert client.get(url).content == HttpClient().get(url, {}, {}).content == answer
 
 
 @pytest.mark.parametrize("no_proxy", ["*", "corp.test", ".corp.test", "a.corp.test:8443", "x, A.CORP.TEST"])

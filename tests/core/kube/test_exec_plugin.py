@@ -1,5 +1,6 @@
 """A kubeconfig whose plug-in gives a client certificate, as ACK's does, against a server that demands one."""
 
+import base64
 import json
 import ssl
 import threading
@@ -110,6 +111,41 @@ def test_an_answer_that_cannot_be_used_is_an_error_that_shows_no_key(ack, tmp_pa
         user_of(Kube())
 
 
-def test_a_plugin_that_fails_is_quoted(ack):
-    with pytest.raises(ForbiddenError, match=r"ended with status 1: .*answer"):
+def test_what_a_plugin_says_is_shown(ack, capfd):
+    with pytest.raises(ForbiddenError, match="ended with status 1"):
+        user_of(Kube())
+    assert "answer" in capfd.readouterr().err
+
+
+def configure(tmp_path, cluster=(), **plugin):
+    config = json.loads((tmp_path / "config").read_text())
+    config["clusters"][0]["cluster"].update(cluster)
+    config["users"][0]["user"]["exec"].update(plugin)
+    (tmp_path / "config").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize(("mode", "interactive"), [(None, True), ("Always", True), ("Never", False)])
+def test_a_plugin_gets_the_terminal_and_the_cluster(ack, tmp_path, monkeypatch, mode, interactive):
+    ack.issue("first")
+    extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}
+    configure(tmp_path, {"extensions": [extension]}, interactiveMode=mode, provideClusterInfo=True)
+    monkeypatch.setattr("os.isatty", lambda _: True)
+    kube = Kube()
+    user_of(kube)
+    spec = json.loads((tmp_path / "runs").read_text())["spec"]
+    authority = base64.b64encode((tmp_path / "ca.crt").read_bytes()).decode()
+    cluster = {"server": kube.server, "certificate-authority-data": authority, "config": {"audience": "a"}}
+    assert spec == {"interactive": interactive, "cluster": cluster}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "said"),
+    [
+        ({"interactiveMode": "Always"}, "needs a terminal"),
+        ({"command": "./absent", "installHint": "Ask your administrator"}, "absent. Ask your administrator"),
+    ],
+)
+def test_a_plugin_that_cannot_run_says_why(ack, tmp_path, plugin, said):
+    configure(tmp_path, **plugin)
+    with pytest.raises(ForbiddenError, match=said):
         user_of(Kube())

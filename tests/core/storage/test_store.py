@@ -1,11 +1,12 @@
 import socket
+from hashlib import sha256
 
 import pytest
 
 from tests.support.loopback import Reply
 from tests.support.object_storage import KEY_ID, refusal
 from tests.support.staging import MIB, noise, open_lab, write_tree
-from trainlane.configs.errors import InputError, WorkError
+from trainlane.configs.errors import InputError, TrainlaneError, WorkError
 from trainlane.configs.schema.cluster import Bucket
 from trainlane.core.storage import bucket_store
 from trainlane.core.storage.open import open_store
@@ -31,18 +32,21 @@ def test_every_store_behaves_alike(store, lab):
     store.put("runs/r1/run.json", b"old")
     store.put("runs/r1/run.json", b"new")
     store.put_file("runs/r10", folder / "a b+%.txt")
-    store.put_folder("runs/r2/", folder)
+    sent = store.put_files({f"runs/r2/{name}": folder / name for name in files})
+    assert sent == {f"runs/r2/{name}": (len(data), sha256(data).hexdigest()) for name, data in files.items()}
     assert store.get("runs/r1/run.json") == b"new"
     assert store.get("runs/r1") is None
     assert {name: store.get(f"runs/r2/{name}") for name in files} == files
     assert store.list("runs/r1") == store.list("runs/r1/") == ["runs/r1/run.json"]
     assert store.list("") == ["runs/r1/run.json", "runs/r10", *(f"runs/r2/{name}" for name in sorted(files))]
     assert (store.children(""), store.children("runs")) == (["runs"], ["r1", "r10", "r2"])
+    store.delete(["runs/r2/a b+%.txt", "runs/r2/深/large", "runs/r2/absent"])
+    assert store.list("runs/r2") == ["runs/r2/empty"]
     assert store.url("runs/r1").endswith(("store/runs/r1", "://bucket/results/runs/r1"))
     with pytest.raises(InputError, match="outside the store"):
         store.put("../x", b"")
     with pytest.raises(WorkError, match="absent"):
-        store.put_folder("x", lab.folder / "absent")
+        store.put_files({"x": lab.folder / "absent"})
     with pytest.raises(WorkError, match="absent"):
         store.put_file("x", lab.folder / "absent")
 
@@ -61,15 +65,16 @@ def test_an_upload_is_one_that_oss_accepts(lab):
     [
         {"AWS_REGION": "a\nb"},
         {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None, "AWS_PROFILE": "absent"},
-        {"HTTP_PROXY": "socks5://127.0.0.1:9"},
+        {"HTTP_PROXY": "gopher://me:sesame@127.0.0.1:9"},
     ],
 )
 def test_a_bad_setting_is_a_plain_error(lab, setting):
     """The steps go on after such an error, where any other would cost the run its report."""
     lab.serve("s3", {})
     lab.set(**setting)
-    with pytest.raises(WorkError, match=r"cannot be sent|absent|socks5"):
+    with pytest.raises(TrainlaneError, match=r"region|absent|gopher") as error:
         open_store("s3://bucket/x").put("k", b"")
+    assert "sesame" not in str(error.value)
 
 
 def test_a_bucket_in_another_region_is_followed(lab):
@@ -95,8 +100,9 @@ def test_a_busy_server_gets_the_whole_part_again(lab):
 
 def test_an_upload_that_fails_late_is_an_error_and_leaves_no_parts(lab):
     s3, late = lab.serve("s3", {}), refusal(200, "InternalError")
+    lab.monkeypatch.setattr("botocore.endpoint.time.sleep", lambda seconds: None)
     s3.fail(lambda request, reply: late if request.method == "POST" and "uploadId" in request.query else None)
-    with pytest.raises(WorkError, match="failed at an upload in parts"):
+    with pytest.raises(WorkError, match="answered with HTTP 200, but failed"):
         open_store("s3://bucket").put("k", noise(9 * MIB))
     assert s3.requests[-1].method == "DELETE"
 
@@ -128,7 +134,7 @@ def test_an_upload_says_that_it_waits_for_a_silent_bucket(silent):
 def test_a_name_that_is_not_utf8_is_a_plain_error(lab):
     lab.serve("s3", {})
     with pytest.raises(WorkError, match="is not valid UTF-8") as refused:
-        open_store("s3://bucket").put_folder("", write_tree(lab.folder / "output", {"\udcca\udcfd": b""}))
+        open_store("s3://bucket").put("\udcca\udcfd", b"")
     assert rb"\udcca" in str(refused.value).encode()
 
 
@@ -146,3 +152,9 @@ def test_a_refusal_is_advice_and_never_an_absent_key(lab):
         open_store("oss://bucket").list("")
     with pytest.raises(InputError, match="must be oss://"):
         open_store("gs://bucket")
+
+
+def test_content_can_be_read_as_a_file(store):
+    store.put("a/b", content := bytes(range(256)) * 9000)
+    with store.open("a/b") as file, store.open("a/absent") as absent:
+        assert (file.read(), file.seek(1), file.read(1), absent.read()) == (content, 1, b"\1", b"")

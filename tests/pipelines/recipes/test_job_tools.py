@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from tests.support.probed_jobs import stand_in
 from trainlane.pipelines.recipe_index import RECIPES
 
 TOOLS = RECIPES / "job_tools"
@@ -146,3 +147,13 @@ def test_a_service_that_never_gets_healthy_fails_the_job(job, port, tmp_path, se
 
     assert status == 1 and message in output
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_list_in_local_rank_reaches_neither_a_trainer_nor_ray(job, tmp_path):
+    show = 'echo "local rank: ${LOCAL_RANK-unset}"; exit 3'
+    path = stand_in(tmp_path / "bin", "ray", "exit 3")
+    (tmp_path / "ray.py").write_text(f"import os; os.system({show!r}); raise SystemExit(3)")
+    node = {"LOCAL_RANK": "0,1,2,3", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 29500, "NNODES": 1}
+    node |= {"NPROC_PER_NODE": 4, "PATH": path, "PYTHONPATH": tmp_path}
+    assert "local rank: unset" in finish(job("hf_trainer.py", "sh", "-c", show, **node))[1]
+    assert "local rank: unset" in finish(job("ray_cluster.py", "true", **node))[1]

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.rig.layout import TORCH
+
 pytestmark = pytest.mark.real
 RECIPES = Path(__file__).parents[3] / "pipelines" / "recipes"
 TINY_LLAMA = """
@@ -120,3 +122,14 @@ def test_allreduce_reports_each_size_once():
     assert statuses == [0, 0]
     assert [line["bytes"] for line in lines] == [2**18, 2**19, 2**20]
     assert lines[0]["busbw_gbs"] == pytest.approx(2**18 / lines[0]["step_time_s"] / 1e9, rel=0.01)
+
+
+@pytest.mark.parametrize("script", ["allreduce/allreduce.py", "reference/train.py", "qualify/this_rank.py"])
+def test_a_chips_plug_in_that_does_not_load_by_itself_is_imported(tmp_path, script):
+    (tmp_path / "torch_mlu.py").write_text("raise SystemExit('imported the plug-in')")
+    (tmp_path / "transformers.py").write_text("AutoModelForCausalLM = AutoTokenizer = None")
+    numbers = "RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE STEPS SEQ_LEN MBS MIN_MIB MAX_MIB ITERS"
+    env = os.environ | dict.fromkeys(numbers.split(), "1") | {"DEVICE_TYPE": "mlu"}
+    env |= dict.fromkeys(["PYTHONPATH", "MODEL", "CHECKPOINT_DIR"], str(tmp_path))
+    done = subprocess.run([TORCH / "bin/python", RECIPES / script], env=env, capture_output=True, text=True)
+    assert "imported the plug-in" in done.stderr

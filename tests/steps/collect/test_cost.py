@@ -5,10 +5,9 @@ import json
 import pytest
 import yaml
 
-from tests.support.finished_runs import OUT_OF_MEMORY, Trained, cluster, finish, log
+from tests.support.finished_runs import OUT_OF_MEMORY, Trained, cluster, finish, joined, log
 from tests.support.laptop import laptop, trainlane  # noqa: F401
-from trainlane.analysis.load_results import merged
-from trainlane.analysis.report.rankings import rankings
+from trainlane.analysis.report.page import page
 from trainlane.analysis.report.render import render
 from trainlane.analysis.report.tables import points_table
 from trainlane.analysis.runs.rows import rows_of
@@ -76,13 +75,13 @@ def test_the_fastest_chip_need_not_be_the_cheapest_and_a_wrong_one_wins_nothing(
     ]
     result = finish(tmp_path, chips, on=IN_YUAN)
 
-    by_cost, by_energy = (each.table.plain() for each in rankings(rows_of(result)))
+    by_cost, by_energy = (each.table.plain() for each in page(result).jobs[0].rankings[1:])
     assert by_cost[0][1] == "CNY per million tokens"
-    assert [row[:3] for row in by_cost[1]] == [
-        ["cheap", "2.50", "100%"],
-        ["fast", "5.00", "200%"],
-        ["wrong", "0.312", "not ranked: its loss differs"],
-        ["frugal", "-", "no price, or no tokens/s"],
+    assert [row[:4] for row in by_cost[1]] == [
+        ["cheap", "2.50 (2.48 to 2.52)", "100%", "1"],
+        ["fast", "5.00 (4.95 to 5.05)", "200%", "2"],
+        ["wrong", "0.312 (0.309 to 0.316)", "-", "not ranked: its loss differs"],
+        ["frugal", "-", "-", "no price, or no tokens/s"],
     ]
     assert [row[0] for row in by_energy[1]] == ["frugal", "fast", "cheap", "wrong"]
     assert all("CNY per million tokens" in render(result, form) for form in ("html", "md"))
@@ -92,7 +91,7 @@ def test_two_currencies_are_never_ranked_together(tmp_path):
     east = finish(tmp_path / "east", [chip("a", 1000, price=36)], "r1", on=IN_YUAN)
     west = finish(tmp_path / "west", [chip("b", 1000, price=9)], "r2", on=cluster("west", currency="USD"))
 
-    tables = [each.table.plain() for each in rankings(rows_of(merged([east, west])))]
+    tables = [each.table.plain() for each in page(joined([east, west])).jobs[0].rankings[1:]]
 
     assert [(header[1][:3], [row[0] for row in rows]) for header, rows in tables] == [
         ("CNY", ["a"]),

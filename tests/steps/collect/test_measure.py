@@ -1,6 +1,7 @@
 """No false green: what the collect step makes of NaN, divergence, early ends, lost logs and retries."""
 
 import gzip
+import json
 import math
 import random
 
@@ -8,11 +9,11 @@ import pytest
 
 from tests.support.finished_runs import OUT_OF_MEMORY, Trained, train
 from tests.support.logs import json_lines
+from trainlane.analysis.runs.expectations import Medians, judge_expectations
 from trainlane.configs.schema.job import Expectation
 from trainlane.configs.schema.metrics import direction
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.results import Finding, TrainState
-from trainlane.steps.collect.expect import judge_expectations
 from trainlane.steps.collect.step import collect
 
 NAN = math.nan
@@ -86,10 +87,40 @@ def test_another_failure_keeps_its_cause(collected):
     assert (result.cause, kinds(result)) == ("device-oom", ["nonfinite-loss"])
 
 
-def test_one_hidden_nan_at_the_end_passes_no_bound(collected):
-    result = collected(trainer((2, 1), (0, "nan")), expect={"loss": {"max": 2}})
+@pytest.mark.parametrize("text", [losses(2, 1, NAN), trainer((2, 1), (0, "nan")), '{"loss": NaN}\n'])
+def test_one_nonfinite_loss_at_the_end_is_enough(collected, text):
+    assert collected(text).cause == "nan-loss"
+
+
+def test_with_on_nan_warn_a_hidden_nan_passes_no_bound(collected):
+    result = collected(trainer((2, 1), (0, "nan")), expect={"loss": {"max": 2}}, on_nan="warn")
     assert (result.failure.message, kinds(result)) == ("loss is NaN", ["nonfinite-loss"])
     assert "diverged" in result.failure.advice
+
+
+NOTHING_LEFT = {
+    "silent": "already trained\n",
+    "an evaluation": '{"step": 3, "eval_loss": 1.5}\n',
+    "the Trainer": "{'train_runtime': 0.01, 'train_samples_per_second': 9e5, 'train_loss': 0.0}\n",
+}
+
+
+@pytest.mark.parametrize("text", NOTHING_LEFT.values(), ids=NOTHING_LEFT)
+def test_an_attempt_with_no_step_left_keeps_the_earlier_metrics(collected, tmp_path, text):
+    result = collected(losses(9, 8, 7, step_time_s=2), text, expect={"loss": {"max": 11}})
+    assert (result.status, curve(tmp_path)) == ("succeeded", [(1, 9), (2, 8), (3, 7)])
+    assert [result.metrics[name] for name in ("loss", "steps", "step_time_s")] == [7, 3, 2]
+    assert result.metrics.get("eval_loss") == (1.5 if "eval" in text else None)
+
+
+@pytest.mark.parametrize("text", NOTHING_LEFT.values(), ids=NOTHING_LEFT)
+def test_an_attempt_with_no_step_left_keeps_a_nan(collected, text):
+    assert collected(ENDS_IN_NAN["JSON"], text).cause == "nan-loss"
+
+
+def test_earlier_metrics_pass_no_expect_if_the_last_attempts_steps_may_be_lost(collected):
+    result = collected(losses(2), GAP, files={"attempt-2/node-0.gap": ""}, expect={"loss": {"max": 5}})
+    assert result.failure.message == "loss cannot be judged: the end of node-0.log is lost"
 
 
 def noisy(level, spread, count=400):
@@ -100,7 +131,8 @@ def noisy(level, spread, count=400):
 HEALTHY = [(2, 1 + n / 100) for n in range(30)]
 FINDINGS = {
     "a NaN that recovers": (losses(3, 2, NAN, 2, 2), ["nonfinite-loss"]),
-    "an evaluation's NaN": (losses(3, 2) + '{"eval_loss": nan}\n', ["nonfinite-loss"]),
+    "an evaluation's NaN beside a healthy loss": (losses(3, 2) + '{"eval_loss": nan}\n', []),
+    "an evaluation's NaN alone": ('{"eval_loss": nan}\n', ["nonfinite-loss"]),
     "a norm that recovers": (trainer(*HEALTHY[:15], (2, "inf"), *HEALTHY[15:]), ["nonfinite-loss"]),
     "a norm that stays NaN": (trainer(*HEALTHY, *[(2, "nan")] * 12), ["nonfinite-loss"]),
     "FP16's first steps": (trainer((2, "inf"), (2, "nan"), (2, 5), (2, "inf"), *HEALTHY), []),
@@ -195,7 +227,7 @@ def test_a_result_that_expect_names_is_found_without_a_step(collected):
 )
 def test_a_rise_in_a_loss_an_error_or_a_latency_is_a_drop(name):
     passed = [
-        judge_expectations({name: Expectation(max_drop=0.05)}, {name: value}, {name: 2})[0].passed
+        judge_expectations({name: Expectation(max_drop=0.05)}, {name: value}, Medians({name: 2}))[0].passed
         for value in (1, 4)
     ]
     assert passed == [True, False]
@@ -236,3 +268,16 @@ def test_what_the_train_step_found_is_in_the_result_once(tmp_path):
     state.model_copy(update={"attempts": attempts}).save(path)
     result = collect(request, tmp_path, print)
     assert (result.findings, result.metrics["findings"]) == (hangs[1:], 1)
+
+
+def test_an_attempt_that_ended_before_it_started_has_no_duration(tmp_path):
+    request = train(tmp_path, Trained())
+    path = tmp_path / request.folder / "training.json"
+    state = json.loads(path.read_text())
+    state["attempts"][-1]["finished_at"] = "2001-01-01T00:00:00Z"
+    path.write_text(json.dumps(state))
+
+    result = collect(request, tmp_path, print)
+
+    assert result.status == "succeeded"
+    assert result.duration_s is None

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from tests.support.finished_runs import OUT_OF_MEMORY, Trained, cluster, log, nights, train
-from trainlane.analysis.metrics.api import Rules, collect_logs
+from trainlane.analysis.metrics.api import collect_logs
 from trainlane.configs.errors import WorkError
+from trainlane.configs.schema.job import Metrics
 from trainlane.core.records.contracts import JobInput
 from trainlane.core.records.results import JobResult, TrainState
 from trainlane.steps.collect import publish_once
@@ -46,10 +47,10 @@ def test_only_the_last_attempt_is_measured(tmp_path):
     assert result.metrics["tokens_per_s"] == pytest.approx(1000)
 
 
-def test_a_later_attempt_with_no_metrics_keeps_none_of_an_earlier_one(tmp_path):
+def test_a_later_attempt_with_no_metrics_keeps_those_of_an_earlier_one(tmp_path):
     collected(tmp_path, Trained(status="failed", failure=OUT_OF_MEMORY))
     result = collected(tmp_path, Trained([log(), "nothing\n"], status="failed", failure=OUT_OF_MEMORY))
-    assert (result.cause, result.metrics) == ("device-oom", {})
+    assert (result.cause, result.metrics["steps"]) == ("device-oom", 8)
     assert (tmp_path / "runs/r1/p0/train/steps.csv").exists()  # the curve is of all attempts
 
 
@@ -91,7 +92,7 @@ def test_the_formula_wins_over_a_printed_mfu_unless_a_pattern_asks_for_that(tmp_
 
     def mfu(**patterns):
         known = {"devices": 1, "model_config": tmp_path / "config.json", "peak_tflops": {"bf16": 10}}
-        return collect_logs([tmp_path / "log"], Rules(patterns=patterns), **known).summary["mfu"]
+        return collect_logs([tmp_path / "log"], Metrics(patterns=patterns), **known).summary["mfu"]
 
     assert mfu() == pytest.approx(0.0973824)  # 6 x 145,920 weights + 3 x 256 x 128 FLOPs a token
     assert mfu(mfu=r'"mfu": ([\d.]+)') == 0.9
@@ -131,7 +132,7 @@ def test_mfu_is_a_share_of_the_peak_of_the_jobs_precision(tmp_path):
     ],
 )
 def test_expect(tmp_path, expect, text, message):
-    result = collected(tmp_path, Trained([text], job={"expect": expect}))
+    result = collected(tmp_path, Trained([text], job={"expect": expect, "on_nan": "warn"}))
     assert (result.failure and result.failure.message) == message
     assert (result.status, result.cause) == (("failed", "expectation") if message else ("succeeded", None))
     json.loads((tmp_path / "runs/r1/p0/train/result.json").read_text(), parse_constant=pytest.fail)
@@ -179,6 +180,17 @@ def test_a_reused_once_job_has_the_figures_of_the_run_that_made_it(tmp_path):
     TrainState(status="succeeded", reused=True).save(tmp_path / request.folder / "training.json")
     result = collect(request, tmp_path, print)
     assert (result.reused, result.run, result.metrics["tokens_per_s"]) == (True, "r1", pytest.approx(700))
+
+
+def test_a_reused_once_job_meets_no_expectation_by_a_log_whose_end_was_lost(tmp_path):
+    made = collect(once_job(tmp_path, "r1", "x"), tmp_path, print)
+    made.model_copy(update={"lost_ends": ["node-0.log"]}).save(tmp_path / "once/abc/result.json")
+    job = {"once": True, "expect": {"tokens_per_s": {"min": 1}}}
+    request = train(tmp_path, Trained(logs=[], job=job, request=ONCE["request"]), "r2")
+    TrainState(status="succeeded", reused=True).save(tmp_path / request.folder / "training.json")
+    result = collect(request, tmp_path, print)
+    assert (result.cause, result.attempts) == ("expectation", 0)
+    assert "node-0.log" in result.failure.message
 
 
 def test_a_step_that_died_while_publishing_is_finished_by_the_next(tmp_path, monkeypatch):

@@ -30,9 +30,9 @@ def epoch_line(step):
     return f"Epoch: [{(step - 1) // 25}][{(step - 1) % 25 + 1}/25]\tLoss 2.0 (2.0)\n"
 
 
-def run(volume, attempts, line=own_line, *, step_s=2.0, every=1, pauses=None, owners="aaa"):
+def run(volume, attempts, line=own_line, *, step_s=2.0, every=1, pauses=None, owners="aaa", job=None):
     """Each attempt queues for 5 s, starts in 30, does its steps, and ends 10 s later, 4 before the next."""
-    request = train(volume, Trained([""] * len(attempts)))
+    request = train(volume, Trained([""] * len(attempts), job=job or {}))
     rng, now, records = random.Random(0), BEGIN, []
 
     def stamp():
@@ -81,7 +81,8 @@ def test_a_run_with_a_start_up_a_pause_a_kill_and_repeated_steps(tmp_path, line,
         "productive_s": 400,
         "repeated_s": 80,
         "paused_s": 25,
-        "lost_s": 24,
+        "shutdown_s": 10,
+        "lost_s": 14,
     }
     assert result.time.model_dump() == pytest.approx(truth, rel=0.02)
     assert sum(result.time.model_dump().values()) == pytest.approx(wall_s, abs=0.01)
@@ -89,16 +90,38 @@ def test_a_run_with_a_start_up_a_pause_a_kill_and_repeated_steps(tmp_path, line,
     assert result.metrics["step_time_s"] == pytest.approx(2, rel=0.01)
     assert [[span.kind for span in each.spans] for each in result.timeline] == [
         ["queue", "startup", "productive", "paused", "productive", "lost"],
-        ["queue", "startup", "repeated", "productive", "lost"],
+        ["queue", "startup", "repeated", "productive", "shutdown"],
     ]
 
 
 def test_step_times_from_arrivals_give_tokens_per_second_and_a_curve(tmp_path):
     result, _ = run(tmp_path, [range(1, 41)], pauses={20: 30})
-    assert result.metrics["tokens_per_s"] == pytest.approx(500, rel=0.01)
+    assert result.metrics["tokens_per_s"] == pytest.approx(36_000 / (72 + 30), rel=0.01)  # a stall counts
     rows = [row.split(",") for row in (tmp_path / "runs/r1/p0/train/steps.csv").read_text().split()]
     assert [round(float(row[2])) for row in rows[20:23]] == [2, 32, 2]
     assert result.checkpoint_advice is None
+
+
+@pytest.mark.parametrize("says", ["Saving a checkpoint", "step 20: val loss 2.5", "Evaluating: 5%|#| 1/20"])
+def test_an_evaluation_or_a_save_that_the_log_shows_is_no_stall(tmp_path, says):
+    result, _ = run(
+        tmp_path, [range(1, 41)], lambda n: own_line(n) + f"{says}\n" * (n == 20), pauses={20: 30}
+    )
+    assert result.metrics["tokens_per_s"] == pytest.approx(500, rel=0.01)
+
+
+def millisecond_line(step):
+    return "val 3.5\n" * (step == 1) + f"n={step} cost=2.0 took 2000ms\n"
+
+
+@pytest.mark.parametrize(("scale", "notes"), [(1, 1), (0.001, 0)])
+def test_a_patterns_step_time_in_milliseconds_is_scaled_or_not_used(tmp_path, scale, notes):
+    step_time = {"pattern": r"took (\d+)ms", "scale": scale}
+    patterns = {"step": r"n=(\d+)", "loss": r"cost=(\S+)", "val_loss": r"val (\S+)", "step_time_s": step_time}
+    result, _ = run(tmp_path, [range(1, 9)], millisecond_line, job={"metrics": {"patterns": patterns}})
+    assert (result.metrics["steps"], result.metrics["val_loss"]) == (8, 3.5)
+    assert result.metrics["step_time_s"] == pytest.approx(2, rel=0.02)
+    assert sum("give its scale" in note for note in result.notes) == notes
 
 
 def test_a_printed_step_time_wins_over_arrivals(tmp_path):
@@ -119,7 +142,7 @@ def test_the_advice_follows_from_the_pauses_and_the_time_between_failures(tmp_pa
 
 
 def test_the_wait_for_a_resume_by_hand_is_not_the_jobs_time(tmp_path):
-    assert run(tmp_path, KILLED_AT_120, owners="ab")[0].time.lost_s == pytest.approx(20, abs=0.1)
+    assert run(tmp_path, KILLED_AT_120, owners="ab")[0].time.lost_s == pytest.approx(10, abs=0.1)
 
 
 def test_a_long_run_is_sampled_and_keeps_its_pauses_in_a_bounded_timeline(tmp_path):

@@ -4,7 +4,7 @@ from trainlane.configs.plan import JobSpec, Plan, Point
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.schema.pipeline import Pipeline
 from trainlane.core.kube.client import ForbiddenError
-from trainlane.steps.prepare.check_cluster import cluster_problems
+from trainlane.steps.prepare.step import cluster_problems
 
 PPU = "alibabacloud.com/ppu"
 

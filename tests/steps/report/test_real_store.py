@@ -2,7 +2,8 @@ import pytest
 
 from tests.support.finished_runs import PIPELINE, Trained, cluster, log, nights, plan
 from tests.support.minio import running_minio
-from trainlane.analysis.history.trends import open_history, read_series
+from trainlane.analysis.history.reader import read_history
+from trainlane.analysis.history.store import open_history
 from trainlane.analysis.load_results import read_result
 from trainlane.steps.collect.step import collect
 from trainlane.steps.report.step import report
@@ -11,13 +12,13 @@ STORE = "s3://team/results"
 
 
 @pytest.mark.real
-def test_uploads_masked_logs_and_two_clusters_history_in_minio(tmp_path, monkeypatch):
+def test_uploads_masked_logs_and_history_in_minio(tmp_path, monkeypatch):
     with running_minio(tmp_path / "minio") as minio:
         for name, value in {**minio.environment, "TRAINLANE_SECRET_KEY": "hunter2-dummy"}.items():
             monkeypatch.setenv(name, value)
         client = minio.client()
         client.create_bucket(Bucket="team")
-        nights(tmp_path / "east", [1000, 1010], on=cluster("east", store=STORE))
+        nights(tmp_path / "earlier-volume", [1000, 1010], on=cluster("west", store=STORE))
 
         job = {
             "secrets": ["KEY"],
@@ -37,5 +38,5 @@ def test_uploads_masked_logs_and_two_clusters_history_in_minio(tmp_path, monkeyp
         assert content("model/weights") == b"0.5"
         assert content("results/runs/w/p0/train/attempt-1/node-0.log").startswith(b"key ***\n")
         assert read_result("latest", STORE) == result
-        (series,) = read_series(open_history(STORE, {}, PIPELINE, pytest.fail))
-        assert series.values == [1000, 1010, 990]
+        (series,) = read_history(open_history(STORE, {}, PIPELINE, pytest.fail)).series
+        assert series.values(series.measured) == [1000, 1010, 990]

@@ -98,6 +98,24 @@ def test_what_an_outage_kept_from_the_store_gets_there_with_the_report(tmp_path,
     assert read_result("latest", "s3://s").run == "r1"
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{{"step": {0}, "loss": 2.5}}\n{{"step": {0}, "val_loss": {1}}}\n',
+        " 50%|#| {0}/2 [00:01<00:01, 1.00s/it]\n"
+        "{{'loss': 2.5, 'epoch': {0}}}\n{{'eval_loss': {1}, 'epoch': {0}}}\n",
+        " iteration {0}/ 2 | elapsed time per iteration (ms): 9.0 | lm loss: 2.5 |\n"
+        " validation loss at iteration {0} | lm loss value: {1} | lm loss PPL: 9.0 |\n",
+        "iter {0}: loss 2.5, val loss {1}\n",
+    ],
+    ids=["our lines", "the Trainer", "Megatron", "any line"],
+)
+def test_the_report_draws_the_evaluation_loss(tmp_path, line):
+    (curve,) = finish(tmp_path, [Trained([line.format(1, 3.5) + line.format(2, 3.25)])]).curves
+    assert curve.eval_loss == [(1, 3.5), (2, 3.25)]
+    assert "Evaluation loss by step" in (tmp_path / "runs/r1/report.html").read_text()
+
+
 def test_curves_are_thinned_and_leave_out_what_is_not_finite(tmp_path):
     text = log(steps=1000) + '{"step": 1001, "loss": NaN}\n'
     (curve,) = finish(tmp_path, [Trained([text])]).curves

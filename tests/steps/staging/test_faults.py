@@ -226,6 +226,21 @@ def test_a_full_disk_at_any_call_publishes_nothing_and_the_next_try_goes_on(lab,
     assert read_tree(lab.stage().path) == FILES
 
 
+def test_a_large_file_is_on_the_disk_before_it_is_published(lab):
+    lab.serve("s3", {"large.bin": LARGE})
+    flushed = {}
+
+    def fsync(descriptor):
+        flushed[os.fstat(descriptor).st_ino] = lab.published()
+
+    lab.monkeypatch.setattr(workspace, "reports_errors_late", lambda folder: False)
+    lab.monkeypatch.setattr(os, "fsync", fsync)
+
+    staged = lab.stage().path / "large.bin"
+
+    assert flushed[staged.stat().st_ino] == []
+
+
 def test_free_space_is_checked_before_the_first_byte(lab):
     s3 = lab.serve("s3", FILES)
     lab.monkeypatch.setattr(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.staging import read_tree
 from trainlane.configs.errors import WorkError
-from trainlane.core.http.client import split_url, without_secrets
+from trainlane.core.http.urls import split_url, without_secrets
 from trainlane.core.storage.paths import Selection, problem_with
 
 ODD_NAMES = ["a b.txt", "c+d", "100%", "%41", "数据/训练 集.txt", "q?x=1&y#z", "~*'\"<>;=", "back\\slash"]

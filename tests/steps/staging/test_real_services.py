@@ -34,7 +34,8 @@ def test_what_the_store_uploads_is_staged_unchanged(lab, minio):
     files = {name: name.encode() for name in ["a b+c%20&=?#~*.txt", "数据/文件", *map(str, range(1010))]}
     files |= {"empty": b"", "multipart": noise(17 * MIB)}
     store = open_store("s3://bucket/round trip+")
-    store.put_folder("", write_tree(lab.folder / "source", files))
+    folder = write_tree(lab.folder / "source", files)
+    store.put_files({name: folder / name for name in files})
     minio.put_object(Bucket="bucket", Key="round trip+/marker/")
     assert store.list("") == sorted(files)
     staged = lab.stage(source="s3://bucket/round trip+")

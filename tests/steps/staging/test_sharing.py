@@ -146,6 +146,7 @@ def test_a_file_cut_short_by_a_kill_is_fetched_again(lab):
 
 
 def test_any_uid_can_read_the_files_and_work_in_the_folders_whatever_the_umask(lab):
+    lab.shared = True
     lab.serve("s3", FILES)
     before = os.umask(0o077)
     try:

@@ -53,7 +53,7 @@ def test_two_nodes_meet_on_one_port_with_devices_of_their_own(run, said, monkeyp
 def test_more_devices_than_are_visible(run, monkeypatch):
     monkeypatch.setenv("CHIPS", "0")
     failure = run(job_request(nodes=2, visible_devices="CHIPS")).failure
-    assert "need 2 devices here, but CHIPS=0 has 1" in failure.message
+    assert "needs 2 x 1 devices, but CHIPS=0 has 1" in failure.message
 
 
 def test_more_nodes_than_one_machine_plays(run):

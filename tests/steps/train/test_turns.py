@@ -11,10 +11,11 @@ from tests.support.training import job_request
 from trainlane.core.kube import workflow
 from trainlane.core.records import contracts
 from trainlane.core.records.contracts import Owner
+from trainlane.core.records.progress import JobProgress
 from trainlane.core.records.results import JobResult
 from trainlane.steps.train import turns
 from trainlane.steps.train.step import LauncherInterruptedError
-from trainlane.steps.train.turns import TurnOrder, Turns
+from trainlane.steps.train.turns import TurnOrder, Turns, Waiter
 
 OWNER = Owner(uid="u", workflow="w")
 ONE_JOB = {"train": []}
@@ -32,10 +33,10 @@ def sweep(volume, parallel, points, owner=OWNER):
     return made
 
 
-def turn(sweep, point, job="train", ended=tuple, stopping=None):
+def turn(sweep, point, job="train", ended=tuple, stopping=None, log=len):
     request = job_request()
     request = request.model_copy(update={"point": point, "job": request.job.model_copy(update={"name": job})})
-    return sweep.take(request, ended, lambda line: None, stopping or threading.Event())
+    return sweep.take(request, Waiter(ended, log, stopping or threading.Event()))
 
 
 def may_start(sweep, point):
@@ -85,6 +86,13 @@ def test_a_point_keeps_its_turn_until_its_later_jobs_have_run_or_cannot(tmp_path
             result = JobResult(status=status, accelerator="cpu", nodes=1, devices=1)
             result.save(tmp_path / contracts.job_folder("demo-1", "a", "train") / contracts.RESULT_FILE)
     assert may_start(taking, "b") == frees
+
+
+def test_a_point_that_waits_says_why_in_a_progress_record(tmp_path):
+    said = []
+    with turn(sweep(tmp_path, 1, {"a": ONE_JOB, "b": ONE_JOB}), "b", ended=lambda: {"a"}, log=said.append):
+        (record,) = filter(None, map(JobProgress.from_line, "\n".join(said).splitlines()))
+    assert "sweep.parallel is 1" in record.waiting
 
 
 def test_a_resumed_run_takes_its_turns_anew(tmp_path):

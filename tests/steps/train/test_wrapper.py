@@ -10,16 +10,16 @@ from tests.support.training import job_request, survivors, wait_until
 from trainlane.configs.resolve.point_checks import PORTABLE_VARIABLES
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import Owner
-from trainlane.steps.train.launch import make_launch
+from trainlane.steps.train.attempt_spec import attempt_spec
 from trainlane.steps.train.wrapper import Rendezvous, command
 
 
 class Wrapped:
     def __init__(self, volume, run, rendezvous=None, workflow=None, **job):
-        launch = make_launch(job_request(run, **job), Owner(uid="u", workflow=workflow), 1, str(volume))
-        self.launch = launch
-        self.command = command(launch, rendezvous or Rendezvous())
-        self.logs = Path(launch.log_folder)
+        attempt = attempt_spec(job_request(run, **job), Owner(uid="u", workflow=workflow), 1, str(volume))
+        self.attempt = attempt
+        self.command = command(attempt, rendezvous or Rendezvous())
+        self.logs = Path(attempt.log_folder)
         self.logs.mkdir(parents=True, exist_ok=True)
 
     def start(self, **env):
@@ -130,7 +130,7 @@ def test_a_param_named_path_reaches_the_command_and_breaks_nothing(tmp_path):
 
 def test_the_names_that_a_pipeline_may_not_use_are_those_that_every_job_gets(tmp_path):
     job = Wrapped(tmp_path, "compgen -e")
-    given = subprocess.run(job.command, env=job.launch.env, capture_output=True, text=True).stdout.split()
+    given = subprocess.run(job.command, env=job.attempt.env, capture_output=True, text=True).stdout.split()
     own_or_default = {"PATH", "PWD", "SHLVL", "_", "PYTHONUNBUFFERED", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"}
     assert set(given) - own_or_default == set(PORTABLE_VARIABLES)
 

@@ -2,31 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from statistics import median
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from trainlane.analysis.board.summary import BoardRow, Change, PipelineSummary, State
-from trainlane.analysis.history.level import robust_deviation
+from trainlane.analysis.board.summary import BoardRow, Event, PipelineSummary
+from trainlane.analysis.history.health import WORST_FIRST
+from trainlane.analysis.history.regression import MIN_RUNS, MOST_RUNS, usual_level
 from trainlane.analysis.runs.formatting import format_change, format_value, label
 from trainlane.core import clock
 
 PERIOD = timedelta(days=7)
-WORST_FIRST: tuple[State, ...] = get_args(State)
-FAILING = WORST_FIRST[:3]
-# A speed has changed when it is this far from its runs before the period, and well outside their noise.
-_SMALLEST_CHANGE, _DEVIATIONS, _FEWEST_RUNS, _MOST_RUNS = 0.03, 4, 3, 15
 
 
 class Board(NamedTuple):
     now: datetime
     since: datetime
     rows: list[BoardRow]
-    changes: list[Change]
+    events: list[Event]
     """Newest first."""
+    unreadable: list[str]
 
     @property
     def failing(self) -> list[BoardRow]:
-        return [row for row in self.rows if row.state in FAILING]
+        return [row for row in self.rows if row.needs_attention]
 
 
 def make_board(summaries: Sequence[PipelineSummary], now: datetime, period: timedelta = PERIOD) -> Board:
@@ -36,53 +33,46 @@ def make_board(summaries: Sequence[PipelineSummary], now: datetime, period: time
     for row, summary in sorted(every, key=lambda each: each[0].last_run_at):
         chosen[row.pipeline, row.cluster] = summary
     rows = [
-        _at(row, now)
+        row.at(now)
         for summary in summaries
         for row in summary.rows
         if chosen[row.pipeline, row.cluster] is summary
         and (row.is_current or clock.parse(row.last_run_at) >= since)
     ]
-    rows.sort(key=lambda row: (row.pipeline, row.accelerator, WORST_FIRST.index(row.state), _slowness(row)))
-    changes = [
-        change
+    rows.sort(key=lambda row: (row.pipeline, row.accelerator, rank(row), _slowness(row)))
+    events = [
+        event
         for summary in summaries
-        for change in summary.changes
-        if chosen.get((change.pipeline, change.cluster)) is summary and clock.parse(change.at) >= since
+        for event in summary.events
+        if chosen.get((event.pipeline, event.cluster)) is summary and clock.parse(event.at) >= since
     ]
-    changes += [change for row in rows for change in _changes_of(row, since)]
-    return Board(now, since, rows, sorted(changes, key=lambda change: clock.parse(change.at), reverse=True))
+    events += [event for row in rows for event in _events_of(row, since)]
+    events.sort(key=lambda event: clock.parse(event.at), reverse=True)
+    return Board(now, since, rows, events, [line for summary in summaries for line in summary.unreadable])
 
 
-def _at(row: BoardRow, now: datetime) -> BoardRow:
-    if row.state == "failed" or not row.due or now <= clock.parse(row.due[1]):
-        return row
-    reason = f"no result of the run due at {clock.parse(row.due[0]):%Y-%m-%d %H:%M %Z}"
-    return row.model_copy(update={"state": "overdue", "reason": reason})
+def rank(row: BoardRow) -> tuple[bool, int]:
+    """Order rows: the current series first, and of those the worst."""
+    return not row.is_current, WORST_FIRST.index(row.state)
 
 
 def _slowness(row: BoardRow) -> tuple[bool, float]:
     return row.speed is None, (row.speed or 0) * (-1 if row.better == "higher" else 1)
 
 
-def _changes_of(row: BoardRow, since: datetime) -> Iterator[Change]:
+def _events_of(row: BoardRow, since: datetime) -> Iterator[Event]:
+    """Yield the row's alert, or else a change of speed during the period that is past history's limit."""
     place = {"pipeline": row.pipeline, "accelerator": row.accelerator, "cluster": row.cluster}
     if row.state in ("overdue", "regressed"):
-        at = row.due[0] if row.due and row.state == "overdue" else row.last_run_at
-        yield Change(at=at, what=f"{row.state}: {row.reason}", tone=row.state, **place)
+        at = row.next_run.due.isoformat() if row.next_run and row.state == "overdue" else row.last_run_at
+        yield Event(at=at, what=f"{row.state}: {row.reason}", tone=row.state, **place)
         return
-    values = zip(row.trend_at, row.trend, strict=True)
-    before = [value for at, value in values if clock.parse(at) < since][-_MOST_RUNS:]
-    if (
-        row.speed is None
-        or not row.metric
-        or len(before) < _FEWEST_RUNS
-        or clock.parse(row.last_run_at) < since
-    ):
+    before = [value for at, value in zip(row.trend_at, row.trend, strict=True) if clock.parse(at) < since]
+    if row.speed is None or not row.metric or not MIN_RUNS <= len(before) < len(row.trend):
         return
-    usual = median(before)
-    margin = max(_SMALLEST_CHANGE * abs(usual), _DEVIATIONS * robust_deviation(before, usual))
-    if abs(row.speed - usual) > margin:
-        old, new = (format_value(value, row.metric) for value in (usual, row.speed))
-        what = f"{label(row.metric)} {old} → {new} ({format_change(row.speed, usual)})"
-        is_better = (row.speed > usual) == (row.better == "higher")
-        yield Change(at=row.last_run_at, what=what, tone="ok" if is_better else "warned", **place)
+    for sign in (1, -1):
+        if (level := usual_level(before[-MOST_RUNS:], sign)).is_passed_by(row.speed, sign):
+            old, new = (format_value(value, row.metric) for value in (level.median, row.speed))
+            what = f"{label(row.metric)} {old} → {new} ({format_change(row.speed, level.median)})"
+            is_worse = (sign == 1) == (row.better == "higher")
+            yield Event(at=row.last_run_at, what=what, tone="warned" if is_worse else "ok", **place)

@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from trainlane.analysis.board.board import WORST_FIRST, Board
-from trainlane.analysis.board.summary import BoardRow, Change
-from trainlane.analysis.report.markup import csv_text, from_template
-from trainlane.analysis.runs.formatting import counted, format_money, format_value, label_with_unit, one_line
+from trainlane.analysis.board.board import Board, rank
+from trainlane.analysis.board.summary import BoardRow, Event
+from trainlane.analysis.csv_text import csv_text
+from trainlane.analysis.history.health import FAILING, WORST_FIRST
+from trainlane.analysis.report.markup import from_template
+from trainlane.analysis.runs.formatting import counted, format_money, format_value, label_with_unit
 from trainlane.analysis.runs.parity import format_error
+from trainlane.analysis.runs.rows import RowLabeler
 from trainlane.core.atomic import to_json
 
-_INNER_FIELDS = {"is_current", "due"}
+_INNER_FIELDS = {"is_current", "next_run"}
+_FIRST_COLUMNS = ("pipeline", "accelerator", "cluster", "state", "reason", "last_run_at", "run")
 _SPARK_WIDTH, _SPARK_HEIGHT = 84, 24
 # A trend is drawn on a scale of at least this share of its values, so that noise looks flat.
 _SMALLEST_SPAN = 0.15
@@ -38,16 +42,15 @@ def _page(board: Board) -> dict[str, Any]:
     for row in board.rows:
         cells.setdefault(row.pipeline, {}).setdefault(row.accelerator, []).append(row)
     states = Counter(row.state for row in board.rows)
-    worst = {
-        name: min(WORST_FIRST.index(rows[0].state) for rows in line.values()) for name, line in cells.items()
-    }
-    failing, total = len(board.failing), len(board.rows)
+    worst = {name: min(rank(rows[0]) for rows in line.values()) for name, line in cells.items()}
     return {
         "board": board,
-        "headline": f"{failing:,} of {counted(total, 'series')} need{'s' * (failing == 1)} attention"
-        if failing
-        else f"Nothing has failed or regressed in {counted(total, 'series')}",
-        "tone": "failed" if failing else "warned" if states["warned"] else "succeeded",
+        "headline": _headline(board),
+        "tone": "failed"
+        if board.failing or board.unreadable
+        else "warned"
+        if states["warned"]
+        else "succeeded",
         "states": [(state, states[state]) for state in WORST_FIRST if states[state]],
         "clusters": sorted({row.cluster for row in board.rows}),
         "accelerators": sorted({row.accelerator for row in board.rows}),
@@ -55,29 +58,37 @@ def _page(board: Board) -> dict[str, Any]:
             name: {chip: [_card(row, rows) for row in rows] for chip, rows in cells[name].items()}
             for name in sorted(cells, key=worst.__getitem__)
         },
-        "changes": _grouped(board.changes),
+        "changes": _grouped(board.events),
     }
 
 
+def _headline(board: Board) -> str:
+    failing, total = len(board.failing), counted(len(board.rows), "series")
+    if failing:
+        return f"{failing:,} of {total} need{'s' * (failing == 1)} attention"
+    if board.unreadable:
+        return f"{counted(len(board.unreadable), 'history file')} cannot be read"
+    is_clean = not any(row.state in FAILING for row in board.rows)
+    return (
+        f"Nothing has failed or regressed in {total}" if is_clean else f"Nothing needs attention in {total}"
+    )
+
+
 def _card(row: BoardRow, cell: Sequence[BoardRow]) -> Card:
-    alike = [other.params for other in cell if other.job == row.job]
-    params = [name for name, value in row.params.items() if any(each.get(name) != value for each in alike)]
-    parts = [
-        row.job if any(other.job != row.job for other in cell) else "",
-        f"{row.nodes}×{row.devices or 'CPU'}{' devices' * bool(row.devices)}" if row.nodes else "",
-        *(f"{name}={one_line(row.params[name], 24)}" for name in params),
-    ]
-    error = f" ({format_error(row.parity_error)})" if row.parity != "unknown" else ""
+    error = "" if row.parity_error is None else f" ({format_error(row.parity_error)})"
     price = f"{format_money(row.cost_per_million_tokens)} {row.currency or ''}".strip()
     facts = [
-        f"loss {row.parity}{error}".replace("loss unknown", "parity unknown") if row.parity else "",
+        f"{'loss' if row.parity in ('matches', 'differs') else 'parity'} {row.parity}{error}"
+        if row.parity
+        else "",
+        "" if row.is_current else "replaced by later runs",
         f"{price} per M tokens" if row.cost_per_million_tokens is not None else "",
         f"{format_value(row.tokens_per_joule)} tokens/J" if row.tokens_per_joule is not None else "",
     ]
     has_speed = row.speed is not None and row.metric
     return Card(
         row,
-        " ".join(filter(None, parts)),
+        RowLabeler(cell, with_scale=True)(row),
         format_value(row.speed, row.metric or "") if has_speed else "",
         label_with_unit(row.metric or "") if has_speed else "",
         list(filter(None, facts)),
@@ -99,11 +110,11 @@ def _spark(values: Sequence[float]) -> list[tuple[float, float]]:
     ]
 
 
-def _grouped(changes: Sequence[Change]) -> list[tuple[Change, str, str, int]]:
-    """Return each kind of change of a pipeline once, worst first: its latest, where, and on how many days."""
-    groups: dict[tuple[str, str], list[Change]] = {}
-    for change in changes:
-        groups.setdefault((change.pipeline, change.what), []).append(change)
+def _grouped(events: Sequence[Event]) -> list[tuple[Event, str, str, int]]:
+    """Return each kind of event of a pipeline once, worst first: its latest, where, and on how many days."""
+    groups: dict[tuple[str, str], list[Event]] = {}
+    for event in events:
+        groups.setdefault((event.pipeline, event.what), []).append(event)
     lines = [
         (
             group[0],
@@ -117,7 +128,8 @@ def _grouped(changes: Sequence[Change]) -> list[tuple[Change, str, str, int]]:
 
 
 def _csv(board: Board) -> str:
-    names = [name for name in BoardRow.model_fields if name not in (*_INNER_FIELDS, "trend_at")]
+    hidden = (*_INNER_FIELDS, "trend_at")
+    names = [name for name in dict.fromkeys([*_FIRST_COLUMNS, *BoardRow.model_fields]) if name not in hidden]
     lines = (
         row.model_dump()
         | {
@@ -134,7 +146,8 @@ def _json(board: Board) -> str:
         "made_at": board.now.isoformat(),
         "since": board.since.isoformat(),
         "rows": [row.model_dump(exclude=_INNER_FIELDS) for row in board.rows],
-        "changes": [change.model_dump() for change in board.changes],
+        "changes": [event.model_dump() for event in board.events],
+        "unreadable": board.unreadable,
     }
     return to_json(document) + "\n"
 

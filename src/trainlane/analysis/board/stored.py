@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from trainlane.analysis.board.summary import PipelineSummary, summarise
+from trainlane.analysis.history.reader import read_history
 from trainlane.analysis.history.store import FILES_AT_ONCE, History
 from trainlane.analysis.load_results import pipelines_in
 from trainlane.configs.errors import WorkError
@@ -31,8 +32,8 @@ def read_summaries(
                 return kept
         if copy and (near := History(copy, pipeline, log)).fingerprint() == fingerprint:
             history = near
-        summary = summarise(pipeline, history, fingerprint)
-        if keep:
+        summary = summarise(pipeline, read_history(history), fingerprint)
+        if keep and not summary.unreadable:  # a file can be restored under its name
             store.put(key, summary.model_dump_json().encode())
         return summary
 

@@ -6,19 +6,18 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from trainlane.analysis.log_file import MIB, decoded, head
 from trainlane.analysis.timed_pattern import TimedPattern
 from trainlane.configs.errors import InputError
-from trainlane.configs.user_dirs import config_folder
+from trainlane.configs.parsing.yaml_file import parse_value
+from trainlane.configs.text import read_text
+from trainlane.configs.user_dirs import config_folder, yaml_files
 
 Role = Literal["root", "death", "wait", "echo", "hint"]
 Phrase = Annotated[str, StringConstraints(min_length=3, max_length=500, pattern=r"^[^\n]*$")]
 
 _BUILT_IN = Path(__file__).with_name("signatures")
-_MAX_BYTES = MIB
 
 
 class Signature(BaseModel):
@@ -59,13 +58,13 @@ _timed = cache(TimedPattern)
 
 def load_signatures(extra: Sequence[Path] = ()) -> tuple[list[Signature], list[Signature]]:
     """Return the user's signatures and the built-in ones."""
-    own = [*extra, *sorted((config_folder() / "signatures").glob("*.y*ml"))]
+    own = [*extra, *yaml_files(config_folder() / "signatures")]
     return _load(own, _built_in(), _OwnSignature), _built_in()
 
 
 @cache
 def _built_in() -> list[Signature]:
-    return _load(sorted(_BUILT_IN.glob("*.yaml")), [], Signature)
+    return _load(yaml_files(_BUILT_IN), [], Signature)
 
 
 def _load(paths: Sequence[Path], known: Sequence[Signature], kind: type[Signature]) -> list[Signature]:
@@ -79,13 +78,7 @@ def _load(paths: Sequence[Path], known: Sequence[Signature], kind: type[Signatur
 def _entries(path: Path) -> list[dict[str, Any]]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file of signatures")
-    text = head(path, _MAX_BYTES + 1)
-    if len(text) > _MAX_BYTES:
-        raise InputError(f"{path}: a file of signatures may hold {_MAX_BYTES // MIB} MiB; split it")
-    try:
-        entries = yaml.load(decoded(text), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or []
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
+    entries = parse_value(read_text(path), str(path)) or []
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} must be a list such as '- {{cause: hardware, phrases: [link down]}}'")
     return entries

@@ -125,6 +125,7 @@ def _first_and_last_spans(text: bytes, phrase: bytes) -> list[tuple[int, int]]:
 
 
 def encodings(phrase: str) -> set[bytes]:
+    """Return the bytes that a phrase may be in a log, which is searched without being decoded."""
     return {phrase.encode(encoding, "replace").lower() for encoding in ("utf-8", "gbk")}
 
 

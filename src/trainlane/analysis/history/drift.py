@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, median
 
-from trainlane.analysis.history.level import SMALLEST_DROP, Level, without_outliers
-from trainlane.analysis.runs.student import t_95
+from trainlane.analysis.history.level import Level, without_outliers
+from trainlane.analysis.runs.intervals import SMALLEST_DROP, t_95
 
 RECENT_RUNS = 8
 _FEWEST_RUNS, _MOST_RUNS = 20, 60
@@ -35,9 +35,9 @@ def _level_left(window: Sequence[float], recent: float, sign: int) -> Level | No
     older = window[: len(window) // 2]
     middle = median(older)
     smallest = SMALLEST_DROP * abs(middle)
-    if sign * (middle - recent) <= smallest:  # which settles nearly all runs
+    if sign * (middle - recent) <= smallest:  # a shortcut, for speed
         return None
-    # Differences between neighbours show the noise, and leave out the drift.
+    # Successive differences estimate the noise without the trend.
     steps = without_outliers([after - before for before, after in pairwise(window)])
     noise = math.sqrt(fmean(step**2 for step in steps) / 2)
     older, latest = without_outliers(older), without_outliers(window[-RECENT_RUNS:])

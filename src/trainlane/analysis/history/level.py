@@ -1,11 +1,11 @@
 """A series' usual level, and estimates of its noise that one slow night does not move."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import median
 
-SMALLEST_DROP = 0.02
+from trainlane.analysis.runs.intervals import SMALLEST_DROP
+
 _MAD_TO_DEVIATION = 1.4826  # for normal noise
 _OUTLIER_DEVIATIONS = 5
 
@@ -26,14 +26,8 @@ def robust_deviation(values: Sequence[float], middle: float) -> float:
     return _MAD_TO_DEVIATION * median(abs(value - middle) for value in values)
 
 
-def deviation(values: Sequence[float]) -> float:
-    """Return the standard deviation, or 0 of one value. `statistics.stdev` is exact, and far slower."""
-    mean = fmean(values)
-    return math.sqrt(sum((value - mean) ** 2 for value in values) / max(1, len(values) - 1))
-
-
 def without_outliers(values: Sequence[float]) -> list[float]:
-    """Return the values without those that are far from the others, as after a night on a faulty node."""
+    """Return the values without outliers, such as a run on a faulty node."""
     middle = median(values)
     reach = max(_OUTLIER_DEVIATIONS * robust_deviation(values, middle), SMALLEST_DROP * abs(middle))
     return [value for value in values if abs(value - middle) <= reach]

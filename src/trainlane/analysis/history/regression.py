@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from trainlane.analysis.history.drift import RECENT_RUNS, drifted_level
-from trainlane.analysis.history.level import SMALLEST_DROP, Level, robust_deviation
+from trainlane.analysis.history.level import Level, robust_deviation
 from trainlane.analysis.history.repeats import Repeats, compare_repeats, is_within
-from trainlane.core.records.results import Better, Evidence, Verdict
+from trainlane.analysis.runs.intervals import SMALLEST_DROP
+from trainlane.configs.schema.metrics import Better
+from trainlane.core.records.results import RegressionSign, Verdict
 
 MIN_RUNS = 5
 RUNS_TO_ALERT = 10
@@ -25,7 +27,7 @@ class Judgement:
     level: Level | None = None
     past_limit: int = 0
     """How many of the latest runs in a row."""
-    found_by: Evidence | None = None
+    found_by: RegressionSign | None = None
 
     @property
     def alert(self) -> bool:
@@ -37,7 +39,7 @@ def judge(values: Sequence[float], better: Better, repeats: Sequence[Repeats] = 
     track = _Track.of(values, better, repeats)
     if track.held:
         return Judgement("regressed", track.held.level, track.past_limit, track.held.found_by)
-    latest = track.judge_latest()
+    latest = track.judge_latest() if values else Judgement("not-enough-history")
     if latest.verdict != "regressed" and (left := drifted_level(track.values, track.sign)):
         return Judgement("regressed", left, RECENT_RUNS, "drift")
     return latest
@@ -119,7 +121,7 @@ class _Track:
         history = self.values[-MOST_RUNS - 2 : -2]
         if len(history) < MIN_RUNS:
             return Judgement("not-enough-history")
-        level = _level(history, self.sign)
+        level = usual_level(history, self.sign)
         if not level.is_passed_by(self.values[-1], self.sign):
             return Judgement("steady", level)
         if not level.is_passed_by(self.values[-2], self.sign):
@@ -131,7 +133,8 @@ def _sign(better: Better) -> int:
     return 1 if better == "higher" else -1
 
 
-def _level(history: list[float], sign: int) -> Level:
+def usual_level(history: Sequence[float], sign: int) -> Level:
+    """Return the median of these runs, and the limit past which a value is worse by more than noise."""
     middle = median(history)
     deviation = robust_deviation(history, middle)
     margin = max(SMALLEST_DROP * abs(middle), LIMIT_DEVIATIONS * deviation)

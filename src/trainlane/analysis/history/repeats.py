@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from statistics import fmean, median, median_high
 from typing import Literal
 
-from trainlane.analysis.history.level import SMALLEST_DROP, Level, deviation, without_outliers
-from trainlane.analysis.runs.student import t_95
+from trainlane.analysis.history.level import Level, without_outliers
+from trainlane.analysis.runs.intervals import SMALLEST_DROP, deviation, pooled_variance, t_95
 
 Repeats = Sequence[float]
 """One run's values, in the order in which they were measured."""
 
 # A run is slower when its drop is this many times the half-width of its 95% interval.
 _SLOWER_INTERVALS = 1.25
-# It is no slower when its drop is under this share of one repeat's noise: after the first repeat, and later.
+# It is no slower when its drop is under this fraction of one repeat's noise: at the first repeat, and later.
 _FIRST_DEVIATIONS, _LATER_DEVIATIONS = 0.7, 1.0
-# By chance alone, a few runs may vary this many times as much as a few repeats do.
+# By chance alone, the variance between a few runs may be this many times that within them.
 _VARIANCE_RATIO = 3.0
 _REPEATS_TO_TELL_OUTLIERS = 5
 
@@ -36,9 +36,9 @@ def compare_repeats(history: Sequence[Repeats], repeats: Repeats, sign: int) -> 
     firsts = without_outliers([run[0] for run in history])
     own = without_outliers(repeats) if len(repeats) >= _REPEATS_TO_TELL_OUTLIERS else repeats
     usual, among_runs = fmean(firsts), deviation(firsts) ** 2
-    # What a night does to all its repeats alike, such as a busy network, no repeat can average out.
-    shared = max(0.0, among_runs - _VARIANCE_RATIO * _pooled_variance([*history, repeats], among_runs))
-    variance = among_runs if shared else _pooled_variance([firsts, own], among_runs)
+    # Between-run variance, as from a busy network, which more repeats cannot reduce.
+    shared = max(0.0, among_runs - _VARIANCE_RATIO * pooled_variance([*history, repeats], among_runs))
+    variance = among_runs if shared else pooled_variance([firsts, own], among_runs)
     error = math.sqrt(shared + (variance - shared) / len(own) + variance / len(firsts))
     interval = t_95(len(firsts) + len(own) - 2) * error
 
@@ -60,13 +60,4 @@ def is_within(repeats: Repeats, share: float) -> bool:
         return False
     return t_95(len(repeats) - 1) * deviation(repeats) / math.sqrt(len(repeats)) <= share * abs(
         fmean(repeats)
-    )
-
-
-def _pooled_variance(groups: Sequence[Sequence[float]], otherwise: float) -> float:
-    """Return the variance within the groups, or `otherwise` if each has one value."""
-    several = [group for group in groups if len(group) > 1]
-    freedom = sum(len(group) - 1 for group in several)
-    return (
-        sum(deviation(group) ** 2 * (len(group) - 1) for group in several) / freedom if freedom else otherwise
     )

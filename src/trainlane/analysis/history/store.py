@@ -6,17 +6,19 @@ copy never goes stale. A run that is reported again adds a file, and its newest 
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from trainlane.analysis.runs.environment import whole_environment
 from trainlane.analysis.runs.formatting import better, finite, one_line, speed_metric
 from trainlane.analysis.runs.rows import Row, rows_of
-from trainlane.configs.errors import WorkError
-from trainlane.configs.schema.metrics import METRICS
+from trainlane.configs.errors import TrainlaneError, WorkError
+from trainlane.configs.schema.cluster import Bucket, Cluster
+from trainlane.configs.schema.metrics import METRICS, Better
 from trainlane.configs.schema.pipeline import Pipeline, Schedule
 from trainlane.core import clock
 from trainlane.core.records.contracts import (
@@ -27,7 +29,8 @@ from trainlane.core.records.contracts import (
     digest,
     run_folder,
 )
-from trainlane.core.records.results import Better, Check, RunResult, Status
+from trainlane.core.records.results import Check, RunResult, Status
+from trainlane.core.storage.open import open_store
 from trainlane.core.storage.store import FolderStore, Store
 
 ROOT = "history"
@@ -35,9 +38,10 @@ RUNS_READ = 500
 FILES_AT_ONCE = 8
 NOT_STARTED = "not-started"
 _ERROR_CHARACTERS = 300
+_CLOCK_SKEW = timedelta(hours=1)
 _FILE_NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)_(\d{8}T\d{6}\.\d{6}Z)_([^_]+)_(.+)\.json")
 _SETTINGS = {name for name, spec in METRICS.items() if spec.is_setting}
-_RARE = ("parity", "parity_error", "findings", "currency", "repeats")
+_RARE = ("parity", "parity_error", "findings", "currency", "repeats", "sources")
 _Item = TypeVar("_Item")
 
 
@@ -66,6 +70,7 @@ class Entry(NamedTuple):
     currency: str | None = None
     repeats: Sequence[float] = ()
     """The value of `metric` in each repeat, if there were several."""
+    sources: Mapping[str, str] | None = None
 
 
 _FIELDS = frozenset(Entry._fields)
@@ -78,10 +83,6 @@ class RunFile(NamedTuple):
     recorded: str
     cluster: str
     run: str
-
-    def is_of(self, cluster: str, run: str) -> bool:
-        """Return whether the file records this run of this cluster."""
-        return (self.cluster, self.run) == (cluster, run)
 
     @property
     def start_time(self) -> datetime:
@@ -126,30 +127,33 @@ class History:
         self._store, self._log = store, log
         self._runs, self._accepted = f"{ROOT}/{pipeline}/runs", f"{ROOT}/{pipeline}/accepted"
 
-    def files(self) -> list[RunFile]:
-        """Return the newest file of each run, oldest run first."""
+    def files(self, cluster: str | None = None) -> list[RunFile]:
+        """Return the newest file of each run, of one cluster or of all, oldest run first."""
         matches = map(_FILE_NAME.fullmatch, self._store.children(self._runs))
-        files = [RunFile(*match.groups()) for match in matches if match]
+        files = [RunFile(*match.groups()) for match in matches if match and cluster in (None, match[3])]
         newest = {(file.cluster, file.run): file for file in sorted(files, key=lambda file: file.recorded)}
         return sorted(newest.values())
 
     def record(self, result: RunResult, schedule: Schedule | None = None) -> RunFile:
         """Write the run's file, unless an equal one is there already, and return its name."""
         document = _document(result, schedule)
-        known = next((file for file in self.files() if file.is_of(result.cluster, result.run)), None)
-        stored = known and self._read(f"{self._runs}/{known.name}", dict)
+        known = next((file for file in self.files(result.cluster) if file.run == result.run), None)
+        stored = known and self._read(self._key(known), dict, [])
         if known and stored and all(stored.get(key) == value for key, value in document.items()):
             return known
         file = RunFile(stamp(result.started_at), stamp(), result.cluster, result.run)
-        self._write(f"{self._runs}/{file.name}", document | {"duration_s": _duration_s(result)})
+        self._write(self._key(file), document | {"duration_s": _duration_s(result)})
         return file
 
-    def runs(self, files: list[RunFile]) -> Iterator[RunEntry]:
-        """Yield the last `RUNS_READ` of `files`, in their order, without those that cannot be read."""
-        files = files[-RUNS_READ:]
+    def runs(self, files: list[RunFile], unreadable: list[str]) -> Iterator[RunEntry]:
+        """Yield the last `RUNS_READ` of `files`, in their order. Those left out are added to `unreadable`."""
+        limit = latest_start()
+        for file in (file for file in files if file.started > limit):
+            self._leave_out(self._key(file), "it is dated in the future", unreadable)
+        files = [file for file in files if file.started <= limit][-RUNS_READ:]
         latest = {file.cluster: file for file in files}
         for file, content in self._contents(files):
-            if run := self._parse(self._key(file), content, partial(_run_entry, file)):
+            if run := self._parse(self._key(file), content, partial(_run_entry, file), unreadable):
                 yield self._completed(run) if run.status is None and latest[file.cluster] == file else run
 
     def _contents(self, files: list[RunFile]) -> Iterator[tuple[RunFile, bytes | None]]:
@@ -182,26 +186,22 @@ class History:
     def _key(self, file: RunFile) -> str:
         return f"{self._runs}/{file.name}"
 
-    def entries(self, files: list[RunFile]) -> Iterator[tuple[RunFile, str, Entry]]:
-        """Yield the run, series and entry of each measurement in `runs(files)`."""
-        return ((run.file, series, entry) for run in self.runs(files) for series, entry in run.series.items())
-
-    def accept(self, levels: dict[str, Accepted]) -> None:
+    def accept(self, cluster: str, levels: dict[str, Accepted]) -> None:
         series = {key: {"first": level.first.name, "last": level.last.name} for key, level in levels.items()}
-        self._write(f"{self._accepted}/{stamp()}.json", {"series": series})
+        self._write(f"{self._accepted}/{stamp()}.json", {"cluster": cluster, "series": series})
 
-    def accepted(self) -> dict[str, Accepted]:
-        """Return the newest accepted level of each series that has one."""
-        return {
-            series: level
-            for name in self._store.children(self._accepted)
-            for series, level in (self._read(f"{self._accepted}/{name}", _accepted_levels) or {}).items()
-        }
+    def accepted(self, unreadable: list[str]) -> dict[tuple[str | None, str], Accepted]:
+        """Return the newest accepted level by cluster and series. One with no cluster holds for all."""
+        keys = (
+            f"{self._accepted}/{name}" for name in self._store.children(self._accepted) if name[0].isdigit()
+        )
+        files = (self._read(key, _accepted_levels, unreadable) or {} for key in keys)
+        return {key: level for levels in files for key, level in levels.items()}
 
     def exchange(self, other: "History", cluster: str) -> None:
         """Copy missing files from `other`, and this cluster's files to it, also those an outage delayed."""
         mine, theirs = self._keys(), other._keys()
-        own = {f"{self._runs}/{file.name}" for file in self.files() if file.cluster == cluster}
+        own = {self._key(file) for file in self.files(cluster)}
         accepted = {key for key in mine if key.startswith(self._accepted)}
         _copy(other._store, self._store, theirs - mine)
         _copy(self._store, other._store, (mine - theirs) & (own | accepted))
@@ -211,26 +211,56 @@ class History:
         return digest([self._store.children(self._runs), self._store.children(self._accepted)])
 
     def _keys(self) -> set[str]:
-        runs = {f"{self._runs}/{file.name}" for file in self.files()[-RUNS_READ:]}
+        runs = {self._key(file) for file in self.files()[-RUNS_READ:]}
         return runs | {f"{self._accepted}/{name}" for name in self._store.children(self._accepted)}
 
     def _write(self, key: str, document: dict[str, Any]) -> None:
         document = {"format_version": FORMAT_VERSION, **document}
         self._store.put(key, json.dumps(document, separators=(",", ":")).encode())
 
-    def _read(self, key: str, build: Callable[[Any], _Item]) -> _Item | None:
-        return self._parse(key, self._store.get(key), build)
+    def _read(self, key: str, build: Callable[[Any], _Item], unreadable: list[str]) -> _Item | None:
+        return self._parse(key, self._store.get(key), build, unreadable)
 
-    def _parse(self, key: str, content: bytes | None, build: Callable[[Any], _Item]) -> _Item | None:
-        """Parse one history file. A bad file is logged and skipped, so that it fails no later run."""
+    def _parse(
+        self, key: str, content: bytes | None, build: Callable[[Any], _Item], unreadable: list[str]
+    ) -> _Item | None:
         try:
             document = json.loads(content or b"")
             if document["format_version"] <= FORMAT_VERSION:
                 return build(document)
-            self._log(f"{self._store.url(key)} is left out: a newer trainlane wrote it")
+            self._leave_out(key, "a newer trainlane wrote it", unreadable)
         except (ValueError, LookupError, TypeError, AttributeError):
-            self._log(f"{self._store.url(key)} is left out: it is damaged")
+            self._leave_out(key, "it is damaged", unreadable)
         return None
+
+    def _leave_out(self, key: str, why: str, unreadable: list[str]) -> None:
+        unreadable.append(f"{self._store.url(key)} is left out: {why}")
+        self._log(unreadable[-1])
+
+
+def open_history(
+    location: str, buckets: Mapping[str, Bucket], pipeline: str, log: Callable[[str], None]
+) -> History:
+    return History(open_store(location, buckets), pipeline, log)
+
+
+def share_history(
+    volume: Path, cluster: Cluster, pipeline: str, log: Callable[[str], None]
+) -> tuple[History, str | None]:
+    """Return the volume's history after exchanging files with the store, and the error if that failed."""
+    history = open_history(str(volume), {}, pipeline, log)
+    if cluster.store:
+        try:
+            history.exchange(open_history(cluster.store, cluster.buckets, pipeline, log), cluster.name)
+        except TrainlaneError as error:
+            log(outage := f"history was not exchanged with the store: {error}")
+            return history, outage
+    return history, None
+
+
+def latest_start() -> str:
+    """Return the latest `stamp` that a run can have. A later one would stay the newest, and hide others."""
+    return stamp((clock.now() + _CLOCK_SKEW).isoformat())
 
 
 def stamp(moment: str | None = None) -> str:
@@ -299,7 +329,8 @@ def _checked_schedule(cron: str, timezone: str) -> tuple[str, str]:
 
 
 def _belongs_in_history(row: Row) -> bool:
-    return bool(row.comparable) and not all(result.reused for result in row.results)
+    is_other_device = any(each.spec.disqualifies for job in row.results for each in job.findings)
+    return bool(row.comparable) and not is_other_device and not all(job.reused for job in row.results)
 
 
 def judged_by(row: Row) -> tuple[str | None, Better]:
@@ -323,8 +354,11 @@ def _entry(row: Row, environment: int) -> Entry:
         metric=metric,
         better=direction,
         repeats=repeats if len(repeats) > 1 else (),
-        dropped=any(check.rule == "max_drop" and not check.passed for check in checks),
+        dropped=any(
+            check.rule == "max_drop" and check.limit is not None and not check.passed for check in checks
+        ),
         environment=environment,
+        sources=row.representative[1].sources or None,
     )
 
 
@@ -339,7 +373,7 @@ def _described(row: Row) -> Entry:
         params=row.params,
         values={},
         parity=job.parity.verdict if job.parity else None,
-        parity_error=finite(job.parity.mean_error) if job.parity else None,
+        parity_error=finite(job.parity.deciding_error) if job.parity else None,
         findings=sorted({finding.kind for result in row.results for finding in result.findings}) or (),
         currency=job.currency,
     )
@@ -352,9 +386,11 @@ def _stored_fields(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _accepted_levels(document: dict[str, Any]) -> dict[str, Accepted]:
+def _accepted_levels(document: dict[str, Any]) -> dict[tuple[str | None, str], Accepted]:
     return {
-        series: Accepted._make(RunFile(*_FILE_NAME.findall(names[end])[0]) for end in Accepted._fields)
+        (document.get("cluster"), series): Accepted._make(
+            RunFile(*_FILE_NAME.findall(names[end])[0]) for end in Accepted._fields
+        )
         for series, names in document["series"].items()
     }
 

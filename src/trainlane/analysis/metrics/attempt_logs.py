@@ -1,23 +1,26 @@
 """Parsing the logs of all nodes of one attempt, by their format and by the user's patterns."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from trainlane.analysis import log_file
 from trainlane.analysis.metrics.curve import ParsedLog
-from trainlane.analysis.metrics.detect import detect, parser_for
+from trainlane.analysis.metrics.detect import detect, has_format, parser_for
 from trainlane.analysis.metrics.event_files import as_logs, is_event_file
 from trainlane.analysis.metrics.loss_checks import Nonfinite, check_nonfinite, reveal_hidden_nan
 from trainlane.analysis.metrics.parser import LogParser
 from trainlane.analysis.metrics.patterns import PatternParser
 from trainlane.analysis.metrics.printed_results import PrintedResultsParser
 from trainlane.analysis.metrics.records import Records
+from trainlane.analysis.metrics.rules import Patterns
 from trainlane.analysis.metrics.scan import read_log, read_log_with_gaps
 from trainlane.configs.errors import InputError
-from trainlane.configs.schema.metrics import LOG_FORMATS, RESULT_FORMATS
+from trainlane.configs.schema.metrics import LIBRARY_FORMATS, LOG_FORMATS, RESULT_FORMATS, SPEEDS
 from trainlane.core.records.attempt_dir import AttemptDir
 
+_OF_A_STEP = frozenset({"loss", "grad_norm", "samples", "tokens", "busbw_gbs", "algbw_gbs", *SPEEDS})
 _END_BYTES = log_file.MIB  # of each log, searched for the results of an evaluation or a benchmark
 
 
@@ -44,9 +47,14 @@ class AttemptLogs:
     def main(self) -> ParsedLog:
         return next(iter(self.parsed.values()), ParsedLog())
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether the attempt trained. One that resumes at its last step may still print an evaluation."""
+        return any(not _OF_A_STEP.isdisjoint(log.records.columns) for log in self.parsed.values())
+
 
 def read_attempt(
-    paths: Sequence[Path], log_format: str, patterns: Mapping[str, str], wanted: Collection[str]
+    paths: Sequence[Path], log_format: str, patterns: Patterns, wanted: Collection[str]
 ) -> AttemptLogs:
     if log_format not in ("auto", *LOG_FORMATS):
         raise InputError(f"{log_format!r} is no log format; use auto or one of {', '.join(LOG_FORMATS)}")
@@ -56,24 +64,36 @@ def read_attempt(
         is_ours = log_format == "auto" and paths and all(map(is_event_file, paths))
         logs = _read_logs(readable, "trainlane" if is_ours else log_format, patterns, wanted)
     logs.cut = cut
+    if paths and not logs.parsed:  # it may have had steps, which an earlier attempt's must not stand for
+        logs.stale = AttemptDir(paths[0].parent).logs_with_gaps()
     return logs
 
 
 def _read_logs(
-    paths: Sequence[Path], log_format: str, patterns: Mapping[str, str], wanted: Collection[str]
+    paths: Sequence[Path], log_format: str, patterns: Patterns, wanted: Collection[str]
 ) -> AttemptLogs:
     own = _read(paths, "patterns", lambda: PatternParser(patterns)) if patterns else AttemptLogs()
     name = detect(paths) if log_format == "auto" else log_format
-    known = _read(paths, name, lambda: parser_for(name)) if name and name != "patterns" else AttemptLogs()
+    known = _read(paths, name, partial(parser_for, name)) if name and name != "patterns" else AttemptLogs()
+    may_have_own_loss = (
+        log_format == "auto" and name in LIBRARY_FORMATS and "loss" not in known.main.records.columns
+    )
+    if may_have_own_loss and has_format(paths, "generic"):
+        known = _joined(_read(paths, "generic", partial(parser_for, "generic")), known)
     has_own_steps = own.main.records.columns.keys() & {"step", "loss"}
-    logs, other = (own, known) if has_own_steps or not known.parsed else (known, own)
+    logs = _joined(own, known) if has_own_steps or not known.parsed else _joined(known, own)
+    if log_format != "patterns":
+        _read_results(logs, paths, wanted, name, may_stand_alone=log_format in ("auto", "trainlane"))
+    return logs
+
+
+def _joined(logs: AttemptLogs, other: AttemptLogs) -> AttemptLogs:
+    """Return `logs`, with what another parser found in the same files."""
     logs.parsed |= other.parsed
     logs.notes += other.notes
     logs.stale += other.stale
     if "loss" not in logs.main.records.columns:
         logs.nonfinite += other.nonfinite
-    if log_format != "patterns":
-        _read_results(logs, paths, wanted, name, may_stand_alone=log_format in ("auto", "trainlane"))
     return logs
 
 
@@ -81,17 +101,18 @@ def _read(paths: Sequence[Path], name: str, new_parser: Callable[[], LogParser])
     logs, merged = AttemptLogs(), Records()
     with_gaps = AttemptDir(paths[0].parent).logs_with_gaps() if paths else []
     for path in paths:
-        parser = new_parser()
         if path in with_gaps:
-            records, is_stale = read_log_with_gaps(path, parser, AttemptDir.GAP_LINE.encode())
-            logs.stale += [path] if is_stale else []
+            parser = new_parser()
+            logs.stale += [path] if read_log_with_gaps(path, parser, AttemptDir.GAP_LINE.encode()) else []
         else:
-            records = read_log(path, parser)
+            parser = read_log(path, new_parser)
+        records = parser.finish()
         reveal_hidden_nan(records)
         logs.nonfinite.append((path, check_nonfinite(records)))
         logs.step_reached = max(logs.step_reached or 0, parser.step_reached() or 0) or None
         logs.notes += [_unreadable(records.unreadable, path)] if records.unreadable else []
         merged.absorb(records)
+        del parser, records  # before the next log is read
     logs.notes[1:] = []  # every node prints the same
     logs.notes += merged.notes
     if merged:

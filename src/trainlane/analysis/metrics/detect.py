@@ -2,9 +2,12 @@
 
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from trainlane.analysis import log_file
+from trainlane.analysis.metrics.line_format import LineParser
+from trainlane.analysis.metrics.line_formats import LINE_FORMATS
 from trainlane.analysis.metrics.parser import LogParser
 from trainlane.configs.schema.metrics import FRAMEWORK_FORMATS
 
@@ -14,6 +17,8 @@ _WINDOWS = 8
 
 def parser_for(name: str) -> LogParser:
     """A new parser of the named format."""
+    if name in LINE_FORMATS:
+        return LineParser(LINE_FORMATS[name])
     module = importlib.import_module(f"trainlane.analysis.metrics.formats.{name.replace('-', '_')}")
     parser: LogParser = module.PARSER()
     return parser
@@ -24,26 +29,34 @@ def detect(paths: Sequence[Path]) -> str | None:
 
     Large logs are sampled, and searched in full only if the samples show no step record.
     """
-    return _best(block for path in paths for block in _samples(path)) or _first(paths)
+    return _best(block for path in paths for block in _samples(path)) or _best(_unread(paths), at_once=True)
 
 
-def _best(blocks: Iterable[bytes]) -> str | None:
-    candidates, best = list(FRAMEWORK_FORMATS), None
+def has_format(paths: Sequence[Path], name: str) -> bool:
+    """Return whether samples of the logs show records of this format."""
+    return bool(_best((block for path in paths for block in _samples(path)), [name], at_once=True))
+
+
+def _best(
+    blocks: Iterable[bytes], names: Sequence[str] = FRAMEWORK_FORMATS, *, at_once: bool = False
+) -> str | None:
+    """Return the earliest of `names` that any block has, or with `at_once`, that the first such block has."""
+    parser, best = cache(parser_for), None
     for block in blocks:
-        if found := next((name for name in candidates if _recognises(name, block)), None):
-            candidates, best = candidates[: candidates.index(found)], found
+        for index, name in enumerate(names):
+            parser(name).feed(block)
+            if parser(name).recognised():
+                names, best = names[:index], name
+                break
+        if best and at_once:
+            break
     return best
 
 
-def _first(paths: Sequence[Path]) -> str | None:
-    unread = (path for path in paths if path.stat().st_size > _HEAD_BYTES or not log_file.is_seekable(path))
-    return next(filter(None, (_best([block]) for path in unread for block in log_file.blocks(path))), None)
-
-
-def _recognises(name: str, block: bytes) -> bool:
-    parser = parser_for(name)
-    parser.feed(block)
-    return parser.recognised()
+def _unread(paths: Sequence[Path]) -> Iterator[bytes]:
+    for path in paths:
+        if path.stat().st_size > _HEAD_BYTES or not log_file.is_seekable(path):
+            yield from log_file.blocks(path)
 
 
 def _samples(path: Path) -> Iterator[bytes]:

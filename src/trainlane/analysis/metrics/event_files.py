@@ -6,6 +6,7 @@ import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,10 @@ _TOKENS_SO_FAR = "num_input_tokens_seen"
 _SPEEDS = {"step_time_s", "tokens_per_s", "samples_per_s", "tokens_per_s_per_device"}
 # Events that are closer than this were written together, not as the steps ended.
 _SHORTEST_GAP_S = 0.005
+_STEPS_AT_ONCE = 2000
 _FLOAT, _DOUBLE = 1, 2
+
+Scalars = dict[int, dict[str, float]]  # by step and name
 
 
 def is_event_file(path: Path) -> bool:
@@ -62,14 +66,24 @@ class EventFile:
 
     def read_lines(self) -> bytes:
         """Return a line for each step of the records that have come since the last call."""
-        steps: dict[int, dict[str, float]] = {}
-        times: dict[int, dict[str, float]] = {}
+        return b"".join(self.blocks())
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yield the same lines, some at a time."""
+        steps: Scalars = {}
+        times: Scalars = {}
         for event in self._events():
             for value in event.summary.value:
                 # Megatron repeats each scalar as "NAME vs samples", with samples in place of steps.
                 if (number := _scalar(value)) is not None and " vs " not in value.tag:
+                    if len(steps) >= _STEPS_AT_ONCE and event.step not in steps:
+                        yield self._lines(steps, times)
+                        steps, times = {}, {}
                     steps.setdefault(event.step, {})[_name(value.tag)] = number
                     times.setdefault(event.step, {})[_name(value.tag)] = event.wall_time
+        yield self._lines(steps, times)
+
+    def _lines(self, steps: Scalars, times: Scalars) -> bytes:
         names = {name for values in steps.values() for name in values}
         for field, tags in _TAGS.items():
             if tag := next((tag for tag in tags if tag in names), None):
@@ -129,13 +143,15 @@ def as_logs(paths: Sequence[Path]) -> Iterator[tuple[list[Path], list[Path]]]:
                 logs[index], events = Path(scratch, str(index), path.name), EventFile(path)
                 try:
                     logs[index].parent.mkdir()
-                    logs[index].write_bytes(events.read_lines())
+                    with logs[index].open("wb") as log:
+                        log.writelines(events.blocks())
                 except OSError as error:
                     raise InputError(f"{path}: cannot be read: {error.strerror}") from None
                 cut += [path] if events.stops_short else []
         yield logs, cut
 
 
+@lru_cache(maxsize=1024)
 def _name(tag: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", tag.lower().removeprefix("train/")))
 

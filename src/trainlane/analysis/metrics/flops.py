@@ -30,11 +30,15 @@ class Shape(NamedTuple):
         """Return the number of weights that one token is multiplied by."""
         return sum(block.weights for block in self.blocks)
 
-    def flops_per_token(self, seq_len: float, attention: Attention = "causal") -> float:
+    def flops_per_token(
+        self, seq_len: float, attention: Attention = "causal", adapter_weights: int = 0
+    ) -> float:
+        """With LoRA's `adapter_weights`, the model's own have no gradient, which is a third of their work."""
         scores = (scores for block in self.blocks for scores in block.scores)
         with_keys = sum(each.width * each.mean_keys(seq_len, causal=attention == "causal") for each in scores)
         with_state = sum(block.state for block in self.blocks)
-        return _FLOPS_PER_MULTIPLY_ADD * (self.weights + with_state + with_keys)
+        with_weights = self.weights * 2 / 3 + adapter_weights if adapter_weights else self.weights
+        return _FLOPS_PER_MULTIPLY_ADD * (with_weights + with_state + with_keys)
 
 
 def read_shape(path: Path) -> Shape:

@@ -29,6 +29,7 @@ class AttemptTimes:
     progress: Sequence[Progress]
     follows_at_once: bool = True
     """False after `trainlane resume`: the job was not waiting to run in between."""
+    exited_well: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def _stretches(
     if not attempt.progress:
         yield "startup", now, attempt.ended
         now = attempt.ended
-    yield "lost", now, end
+    yield "shutdown" if attempt.exited_well else "lost", now, end
 
 
 def _repeated_share(each: Progress, reached: tuple[float, ...]) -> float:

@@ -1,20 +1,20 @@
 """Parsing a log of any format while it grows, with the parsers that `collect` uses."""
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from trainlane.analysis.log_file import LINE_BYTES
+from trainlane.analysis.log_file import LINE_BYTES, normalised
 from trainlane.analysis.metrics.detect import parser_for
 from trainlane.analysis.metrics.nonfinite import NonfiniteStreak
 from trainlane.analysis.metrics.parser import LogParser, whole_number
 from trainlane.analysis.metrics.patterns import PatternParser
-from trainlane.configs.schema.metrics import FRAMEWORK_FORMATS
+from trainlane.analysis.metrics.records import Records
+from trainlane.analysis.metrics.rules import Patterns
+from trainlane.configs.schema.metrics import FRAMEWORK_FORMATS, LIBRARY_FORMATS
 
-_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _BAR_END = re.compile(rb"(?:it/s|s/it)[^\]]*\] *$")
 _BAR_END_BYTES = 1024
-_REMEMBERED_KEYS = 1024  # another rank's line for a step comes soon after the first
+_REMEMBERED_KEYS = 512  # another rank's line for a step comes soon after the first
 
 
 class StepRecord(NamedTuple):
@@ -39,7 +39,7 @@ class LineBuffer:
         if _BAR_END.search(text[end:][-_BAR_END_BYTES:]):
             text, end = text + b"\n", len(text) + 1
         self._unfinished = text[end:][-LINE_BYTES:]
-        return text[:end].replace(_NO_BREAK_SPACE, b" ")
+        return normalised(text[:end])
 
 
 class LiveLog:
@@ -49,13 +49,15 @@ class LiveLog:
     that comes earlier in detection, as when a trainer's first line follows its progress bar.
     """
 
-    def __init__(self, log_format: str = "auto", patterns: Mapping[str, str] | None = None) -> None:
+    def __init__(self, log_format: str = "auto", patterns: Patterns | None = None) -> None:
         names = [name for name in FRAMEWORK_FORMATS if log_format in ("auto", name)]
         self._parsers: dict[str, LogParser] = {name: parser_for(name) for name in names}
         if patterns and (not names or patterns.keys() & {"step", "loss"}):
             self._parsers = {"patterns": PatternParser(patterns), **self._parsers}
         self._lines = LineBuffer()
         self._seen: dict[int, bool] = {}  # key: whether its loss has been counted
+        self._records: Records | None = None
+        self._rollbacks = 0
         self.format: str | None = None
         self.latest: StepRecord | None = None
         """The newest step, with the last loss and step time that the log showed."""
@@ -77,19 +79,40 @@ class LiveLog:
         self._lines = LineBuffer()
 
     def _parse(self, block: bytes) -> list[StepRecord]:
-        for number, (name, parser) in enumerate(self._parsers.items()):
+        found: dict[str, LogParser] = {}
+        lives = sum(parser.signs_of_life for parser in self._parsers.values())
+        for name, parser in list(self._parsers.items()):
+            if name not in self._parsers:
+                continue
             parser.feed(block)
             if len(self._parsers) == 1 or parser.recognised():
-                self._parsers = dict(list(self._parsers.items())[: number + 1])
-                return self._take(name, parser) if parser.current() else []
-            parser.current().discard_all_but_last()
-        return []
+                found[name] = parser
+                names = list(self._parsers)
+                # A script may print its own loss beside a library's lines.
+                waits_for_loss = name in LIBRARY_FORMATS and "loss" not in parser.current().columns
+                for later in names[names.index(name) + 1 :]:
+                    if not (waits_for_loss and later == "generic"):
+                        del self._parsers[later]
+        name = "generic" if "generic" in found else next(iter(found), "")
+        is_alive = lives < sum(parser.signs_of_life for parser in self._parsers.values())
+        is_alive |= any(
+            len(set(parser.current().keys)) > 1 for other, parser in found.items() if other != name
+        )
+        new = self._take(name, found[name]) if name and found[name].current() else []
+        for parser in self._parsers.values():
+            for records in parser.all_records():
+                records.discard_all_but_last()
+        return new or [StepRecord(None, None, None, None)] * (is_alive and self.latest is not None)
 
     def _take(self, name: str, parser: LogParser) -> list[StepRecord]:
         records, before = parser.current(), self.latest.step if self.latest and name == self.format else None
-        if name != self.format:
+        if name != self.format or records is not self._records:
             self.format, self.latest, self.nonfinite = name, None, NonfiniteStreak()
             self._seen.clear()
+        elif records.rollbacks != self._rollbacks:  # the steps after a checkpoint are new again
+            self._seen = {key: counted for key, counted in self._seen.items() if key < min(records.keys)}
+            self._seen.setdefault(records.keys[0], True)
+        self._records, self._rollbacks = records, records.rollbacks
         self.total_steps = records.total_steps
         steps, losses, norms, times = (
             records.columns[field].as_dict() if field in records.columns else {}
@@ -112,7 +135,6 @@ class LiveLog:
                 new.append(StepRecord(reached, None, None, None))
         if len(self._seen) > 2 * _REMEMBERED_KEYS:
             self._seen = dict(list(self._seen.items())[-_REMEMBERED_KEYS:])
-        records.discard_all_but_last()
         return new
 
     def _show(self, record: StepRecord) -> None:

@@ -1,6 +1,7 @@
 """What a loss curve shows to be wrong: NaN, divergence, and an early end."""
 
 import math
+from array import array
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
@@ -15,22 +16,13 @@ _NOISE_SAMPLES = 500
 _EARLY_SHARE = 0.9
 
 
-class Remark(NamedTuple):
-    """A finding, before it becomes part of a stored result. `collect` does not wait for pydantic to load."""
-
-    kind: str
-    message: str
-    node: int | None = None
-    rank: int | None = None
-
-
 class Nonfinite(NamedTuple):
     """What one log's NaN and infinite values come to."""
 
     losses: int = 0
     message: str | None = None
     is_fatal: bool = False
-    """The loss stayed non-finite."""
+    """The last loss is not finite, or enough in a row to stop the job."""
     is_overflow: bool = False
     """Only the gradient norm was hit, now and then. Under FP16's loss scaling that is by design."""
 
@@ -38,9 +30,10 @@ class Nonfinite(NamedTuple):
 def reveal_hidden_nan(records: Records) -> None:
     """Replace each loss of 0 that stands for NaN, as the Hugging Face Trainer prints it."""
     if "loss" in records.columns and not math.isfinite(sum(records.values("grad_norm"))):
-        column, norms = records.columns["loss"], records.columns["grad_norm"].as_dict()
+        column, norms = records.columns["loss"], records.columns["grad_norm"]
+        hiding = {key for key, norm in zip(norms.keys, norms.values, strict=True) if is_nonfinite(0, norm)}
         for index, key in enumerate(column.keys):
-            if column.values[index] == 0 and is_nonfinite(0, norms.get(key)):
+            if key in hiding and column.values[index] == 0:
                 column.values[index] = math.nan
 
 
@@ -48,19 +41,19 @@ def check_nonfinite(records: Records) -> Nonfinite:
     """Judge one log's losses and gradient norms."""
     if math.isfinite(sum(records.values("loss")) + sum(records.values("grad_norm"))):
         return Nonfinite()
-    steps = [whole_number(step) for step in records.step_numbers()]
+    steps = records.step_numbers()
     losses, norms = records.aligned("loss"), records.aligned("grad_norm")
     bad_losses, bad_norms = _nonfinite_indexes(losses), _nonfinite_indexes(norms)
     streak, stopped = NonfiniteStreak(), None
-    for record in zip(steps, losses, norms, strict=True):
+    for record in zip(map(whole_number, steps), losses, norms, strict=True):
         streak.add(*record)
         if streak.stops_the_job:
             stopped = f"the loss was NaN or infinite in {streak.length} records in a row"
-    if streak.fails_at_the_end or stopped:
-        return Nonfinite(len(bad_losses), streak.describe() if streak.fails_at_the_end else stopped, True)
+    if streak.length or stopped:
+        return Nonfinite(len(bad_losses), streak.describe() if streak.length else stopped, True)
 
     def described(what: str, indexes: Sequence[int], recovered: bool) -> Nonfinite:
-        first = steps[indexes[0]]
+        first = whole_number(steps[indexes[0]])
         where = f"record {indexes[0] + 1}" if first is None else f"step {first}"
         end = "and recovered" if recovered else "and is so at the end"
         message = (
@@ -68,8 +61,6 @@ def check_nonfinite(records: Records) -> Nonfinite:
         )
         return Nonfinite(len(bad_losses), message)
 
-    if streak.length:
-        return described("the loss", bad_losses, False)
     if late := [index for count, index in enumerate(bad_losses) if index != count]:
         return described("the loss", late, True)
     if len(bad_norms) > 2 and bad_norms[-3] == len(records) - 3:
@@ -79,8 +70,10 @@ def check_nonfinite(records: Records) -> Nonfinite:
     return Nonfinite(len(bad_losses))
 
 
-def _nonfinite_indexes(values: Sequence[float | None]) -> list[int]:
-    return [index for index, value in enumerate(values) if value is not None and not math.isfinite(value)]
+def _nonfinite_indexes(values: Sequence[float | None]) -> Sequence[int]:
+    return array(
+        "q", (at for at, value in enumerate(values) if value is not None and not math.isfinite(value))
+    )
 
 
 def _after_fp16_start(indexes: Sequence[int]) -> Sequence[int]:
@@ -96,7 +89,7 @@ def _after_fp16_start(indexes: Sequence[int]) -> Sequence[int]:
 def check_divergence(losses: Sequence[float]) -> str | None:
     """Say how the loss rose far above its earlier level and stayed there, if it did."""
     if not math.isfinite(sum(losses)):
-        losses = [loss for loss in losses if abs(loss) < 1e100]
+        losses = array("d", (loss for loss in losses if abs(loss) < 1e100))
     # An objective that can be negative, as in reinforcement learning, has no level to keep.
     if len(losses) < 4 or min(losses) < 0:
         return None
@@ -108,12 +101,12 @@ def check_divergence(losses: Sequence[float]) -> str | None:
     rise, had_fallen = last - best, first > 1.2 * best
     is_far = rise > 1 and last > (1.5 if had_fallen else 2) * best
     is_undone = rise > 0.3 and last > 3 * best and first > 2 * best and last > 0.8 * first  # a small loss
-    if best > 0 and (is_far or is_undone) and min(end) - best > rise / 2 and rise > 4 * _noise(losses):
+    if best > 0 and (is_far or is_undone) and min(end) - best > rise / 2 and rise > 4 * noise(losses):
         return f"the loss rose from {best:.3g} to {last:.3g}, and stayed there"
     return None
 
 
-def _noise(losses: Sequence[float]) -> float:
+def noise(losses: Sequence[float]) -> float:
     """How far a loss usually is from the middle of its neighbours."""
     indexes = range(1, len(losses) - 1, max(len(losses) // _NOISE_SAMPLES, 1))
     return median(abs(losses[i] - (losses[i - 1] + losses[i + 1]) / 2) for i in indexes)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 NAN_LOSS = "nan-loss"
 NAN_ADVICE = "Training diverged: steps.csv shows at which step. Try a lower learning rate, or bf16 for fp16."
 RECORDS_TO_STOP = 10
-RECORDS_AT_END = 3
 
 
 def is_nonfinite(loss: float, grad_norm: float | None) -> bool:
@@ -40,10 +39,7 @@ class NonfiniteStreak:
     def stops_the_job(self) -> bool:
         return self.length >= RECORDS_TO_STOP
 
-    @property
-    def fails_at_the_end(self) -> bool:
-        return self.length >= RECORDS_AT_END
-
     def describe(self) -> str:
         since = "" if self.first_step is None else f", since step {self.first_step}"
-        return f"the loss is NaN or infinite in the last {self.length} records{since}"
+        records = f"{self.length} records" if self.length > 1 else "record"
+        return f"the loss is NaN or infinite in the last {records}{since}"

@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
 
 from trainlane.analysis.metrics.records import Records
 
@@ -11,6 +10,9 @@ NUMBER = rb"[-+]?(?:(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40})(?:[eE][-+]?\d{1,3})?|
 COUNT = rb"\d{1,15}"
 MIB_PER_GIB = 1024
 _MOST_RESULTS = 2000  # lm-eval has a few for each of hundreds of tasks
+_RANK = re.compile(rb"(?:[Rr]ank|RANK|\[default)\W{0,4}\d+|\[\d+,\d+\]<")
+_PER_SECOND = {b"us": 1e6, b"ms": 1e3, b"s": 1, b"sec": 1, b"secs": 1, b"second": 1, b"seconds": 1}
+_SECONDS = {b"d": 86400, b"h": 3600, b"m": 60, b"s": 1}
 _ANNOUNCED = re.compile(rb"Total optimization steps = (\d[\d,]{0,14})")
 
 
@@ -18,14 +20,16 @@ class LogParser(ABC):
     """Reads one log file, block by block, into `records`."""
 
     # The fields that may be the framework's own throughput. The first that the log has is taken.
-    throughput: ClassVar[tuple[str, ...]] = ("samples_per_s",)
+    throughput: tuple[str, ...] = ("samples_per_s",)
     # Whether each line stands by itself, so that several processes can read parts of a large log.
-    divisible: ClassVar[bool] = False
+    divisible = False
 
     def __init__(self) -> None:
         self.records = Records()
         self.fallback = Records()
         """Lesser records, which count only in a log that has no others. Not for a `divisible` format."""
+        self.signs_of_life = 0
+        """Counts lines that show the job at work, though they give no record yet."""
 
     @abstractmethod
     def feed(self, block: bytes) -> None:
@@ -38,6 +42,10 @@ class LogParser(ABC):
     def current(self) -> Records:
         """The records that count so far. Feeding may go on after this."""
         return self.records or self.fallback or self.records  # with neither, the one that has the facts
+
+    def all_records(self) -> list[Records]:
+        """Those that count, and those that yet may. A reader that follows a log for days discards them."""
+        return [self.current()]
 
     def step_reached(self) -> int | None:
         """The number of the latest step, if the log numbers its steps through the whole run."""
@@ -63,7 +71,8 @@ class LogParser(ABC):
 
 
 def pattern(source: bytes) -> re.Pattern[bytes]:
-    """A regular expression in which `<number>` and `<count>` each stand for a group."""
+    """A regular expression in which `<number>` and `<count>` stand for groups, `<step>` for a named one."""
+    source = re.sub(rb"<(step|epoch|total_steps)>", lambda name: b"(?P%s%s)" % (name[0], COUNT), source)
     return re.compile(source.replace(b"<number>", b"(%s)" % NUMBER).replace(b"<count>", b"(%s)" % COUNT))
 
 
@@ -97,9 +106,25 @@ def announced_steps(block: bytes) -> int | None:
     return int(found[1].replace(b",", b"")) if found else None
 
 
-def epoch_key(epoch: int, step: int) -> int:
-    """The key of a record whose counter restarts each epoch."""
-    return (epoch % 2**23) << 40 | step % 2**40
+def rank_in(line: bytes) -> bytes:
+    """What says which rank printed a line, if anything does."""
+    found = _RANK.search(line, 0, 200)
+    return found[0] if found else b""
+
+
+def step_seconds(value: float, unit: bytes) -> float | None:
+    """The time of one step, from a value in a unit such as `ms/batch` or `it/s`."""
+    top, _, bottom = unit.replace(b"_per_", b"/").replace(b" per ", b"/").partition(b"/")
+    if top in _PER_SECOND and bottom:
+        return scaled(value, _PER_SECOND[top])
+    return 1 / value if bottom in _PER_SECOND and value else None
+
+
+def clock_seconds(text: bytes) -> float:
+    """The seconds in `1:02:03` or `1h 2m 3s`."""
+    if b":" in text:
+        return float(sum(int(part) * 60**power for power, part in enumerate(re.findall(rb"\d+", text)[::-1])))
+    return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(rb"(\d+)([dhms])", text))
 
 
 def json_number(value: object) -> float | None:

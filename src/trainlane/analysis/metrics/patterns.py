@@ -2,15 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from trainlane.analysis.log_file import LINE_BYTES, plain, text_lines
-from trainlane.analysis.metrics.parser import LogParser
-from trainlane.analysis.metrics.records import Records
+from trainlane.analysis.log_file import LINE_BYTES, decoded, plain
+from trainlane.analysis.metrics.parser import LogParser, rank_in, scaled
+from trainlane.analysis.metrics.records import PER_STEP, Records
+from trainlane.analysis.metrics.rules import Patterns
 from trainlane.analysis.timed_pattern import TimedPattern
 from trainlane.configs.errors import InputError
 
+if TYPE_CHECKING:
+    from trainlane.configs.schema.job import ScaledPattern
+
+_FIELDS = {metric: field for field, metric in PER_STEP.items()}
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 
@@ -29,25 +34,31 @@ class PatternParser(LogParser):
         "busbw_gbs",
     )
 
-    def __init__(self, patterns: Mapping[str, str]) -> None:
+    def __init__(self, patterns: Patterns) -> None:
         super().__init__()
-        self._patterns = {name: _compiled(name, source) for name, source in patterns.items()}
+        self._patterns = {name: _compiled(name, _source(given)) for name, given in patterns.items()}
+        self._scales = {name: given.scale for name, given in patterns.items() if not isinstance(given, str)}
         self._in_record: set[str] = set()
 
     def feed(self, block: bytes) -> None:
-        lines = [line for line in text_lines(plain(block)) if len(line) <= LINE_BYTES]
+        # Only a pattern with other characters than ASCII depends on each line's encoding.
+        is_ascii = all(pattern.source.isascii() for pattern in self._patterns.values())
+        text = plain(block).decode(errors="replace") if is_ascii else decoded(block)
+        lines = [line for line in text.split("\n") if len(line) <= LINE_BYTES]
         fields: defaultdict[int, dict[str, float]] = defaultdict(dict)
         for name, pattern in self._patterns.items():
             for index, text in pattern.first_groups(lines):
                 if (number := _number(text)) is not None:
-                    fields[index][name] = number
+                    fields[index][field_of(name)] = scaled(number, 1 / self._scales.get(name, 1))
         for index in sorted(fields):
-            self._add(fields[index])
+            self._add(fields[index], lines[index])
 
     def finish(self) -> Records:
+        self.fallback.facts, self.fallback.notes = self.records.facts, self.records.notes
+        self.records = self.current()
         for name, pattern in self._patterns.items():
             if pattern.timed_out:  # what it found before that is stale
-                self.records.columns.pop(name, None)
+                self.records.columns.pop(field_of(name), None)
                 self.records.facts.pop(name, None)
                 self.records.notes.append(
                     f"the pattern for {name}, {pattern.source!r}, passed its time limit and was not used: "
@@ -57,21 +68,37 @@ class PatternParser(LogParser):
             del self.records.keys[:]
         return super().finish()
 
-    def _add(self, fields: dict[str, float]) -> None:
+    def _add(self, fields: dict[str, float], line: str) -> None:
         step = fields.get("step")
-        if step is not None and abs(step) < 2**53:
-            self.records.add(int(step), fields)
-        elif not self.records or ("step" not in self.records.columns and self._in_record & fields.keys()):
-            self.records.add(self.records.next_key - 2**62, fields)
-            self._in_record.clear()
-        else:
-            self.records.amend(fields)
-        self._in_record.update(fields)
         self.records.keep_peaks(fields)
+        if step is not None and abs(step) < 2**53:
+            # What came before the first step, such as a setting or a first evaluation, is no record.
+            before = (
+                {} if self.records else {name: self.fallback.last(name) for name in self.fallback.columns}
+            )
+            rank = rank_in(line.encode())
+            self.records.add_step(int(step), before | fields, epoch=fields.get("epoch"), rank=rank)
+        elif self.records:
+            self.records.amend(fields)
+        else:
+            if not self.fallback or self._in_record & fields.keys():
+                self.fallback.add(self.fallback.next_key, {})
+                self._in_record.clear()
+            self.fallback.amend(fields)
+            self._in_record.update(fields)
 
 
-def has_timed_out(name: str, source: str) -> bool:
-    return _compiled(name, source).timed_out
+def field_of(name: str) -> str:
+    """Return the field of a record that a pattern of this name fills."""
+    return _FIELDS.get(name, name)
+
+
+def has_timed_out(name: str, given: "str | ScaledPattern") -> bool:
+    return _compiled(name, _source(given)).timed_out
+
+
+def _source(given: "str | ScaledPattern") -> str:
+    return given if isinstance(given, str) else given.pattern
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from trainlane.analysis import log_file
@@ -12,21 +13,24 @@ from trainlane.analysis.metrics.records import Records
 
 BYTES_PER_PROCESS = 32 * log_file.MIB
 _MAX_PROCESSES = 4
+_PART_BYTES = 32 * log_file.MIB  # at most, since a part's records are held several times on their way
 
 
-def read_log(path: Path, parser: LogParser) -> Records:
+def read_log(path: Path, new_parser: Callable[[], LogParser]) -> LogParser:
+    """Return a parser that has been fed the log. For a `divisible` format, `new_parser` must be picklable."""
+    parser = new_parser()
     count = _processes(path) if parser.divisible else 1
-    if count > 1:
-        _read_in_parallel(path, parser, log_file.parts(path, count))
-    else:
-        _feed(parser, log_file.blocks(path))
-    return parser.finish()
+    if count > 1 and _read_in_parallel(path, parser, new_parser, count):
+        return parser
+    parser = new_parser()
+    _feed(parser, log_file.blocks(path))
+    return parser
 
 
-def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> tuple[Records, bool]:
+def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> bool:
     """Read a log that has `gap_line` where lines were lost, and drop the cut line before each gap.
 
-    Also returns whether the last record came before a gap, so that later ones may be lost.
+    Returns whether the last record came before a gap, so that later ones may be lost.
     """
     held, count_at_gap = b"", 0
     for block in log_file.blocks(path):
@@ -37,8 +41,7 @@ def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> tuple[
         whole, held = _split_last_line(text)
         parser.feed(whole)
     parser.feed(held)
-    is_stale = 0 < count_at_gap == len(parser.current())
-    return parser.finish(), is_stale
+    return 0 < count_at_gap == len(parser.current())
 
 
 def _split_last_line(text: bytes) -> tuple[bytes, bytes]:
@@ -53,24 +56,29 @@ def _processes(path: Path) -> int:
     return min(path.stat().st_size // BYTES_PER_PROCESS, len(os.sched_getaffinity(0)), _MAX_PROCESSES)
 
 
-def _read_in_parallel(path: Path, parser: LogParser, parts: list[range]) -> None:
+def _read_in_parallel(
+    path: Path, parser: LogParser, new_parser: Callable[[], LogParser], processes: int
+) -> bool:
+    """Return whether it worked. Where a counter starts again, a part depends on those before it."""
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
     try:
-        pool = ProcessPoolExecutor(max(len(parts) - 1, 1), get_context("fork"))
+        pool = ProcessPoolExecutor(processes, get_context("fork"))
     except (OSError, NotImplementedError):  # a container without /dev/shm has no semaphores
-        _feed(parser, log_file.blocks(path))
-        return
+        return False
+    parts = log_file.parts(path, processes * -(-path.stat().st_size // (processes * _PART_BYTES)))
     with pool:
-        later = [pool.submit(_read_part, type(parser), path, part) for part in parts[1:]]
-        _feed(parser, log_file.blocks_of(path, parts[0]))
-        while later:
-            parser.records.append(later.pop(0).result())
+        for records in pool.map(partial(_read_part, new_parser, path), parts):
+            if not parser.records.goes_on_in(records):
+                pool.shutdown(cancel_futures=True)
+                return False
+            parser.records.append(records)
+    return True
 
 
-def _read_part(kind: type[LogParser], path: Path, part: range) -> Records:
-    parser = kind()
+def _read_part(new_parser: Callable[[], LogParser], path: Path, part: range) -> Records:
+    parser = new_parser()
     _feed(parser, log_file.blocks_of(path, part))
     return parser.records
 

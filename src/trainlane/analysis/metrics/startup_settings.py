@@ -22,6 +22,7 @@ _SETTINGS = [
         ("samples", b"Total train batch size", rb"accumulation\) = ([\d,]{1,15})"),  # Trainers, diffusers
         ("samples", b" train_batch_size .", rb" train_batch_size \.+ <count>"),  # DeepSpeed
         ("layers", b" num_layers .", rb" num_layers \.+ <count>"),  # Megatron
+        ("lora_rank", b"lora_r", rb"""\blora_r(?:ank)?['"]?(?:, "value")?[ .]{0,60}[:=]? ?<count>"""),
         ("trained_weights", b"trainable params", rb"trainable params: ([\d,]{1,24}) \|\|"),  # PEFT
         ("trained_weights", b"trainable parameters = ", rb"parameters = ([\d,]{1,24})\s*$"),  # Trainer
     )

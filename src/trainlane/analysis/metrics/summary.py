@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from trainlane.analysis.metrics.curve import ParsedLog
-from trainlane.analysis.metrics.records import PEAKS, Records
-from trainlane.analysis.metrics.steady_state import mean, spread, trimmed, warmup
+from trainlane.analysis.metrics.records import CLOCK, PEAKS, PER_STEP, Records
+from trainlane.analysis.metrics.steady_state import Steady, mean, spread, trimmed, warmup
 from trainlane.configs.schema.metrics import METRICS
 
 Numbers = dict[str, float]
 
-# A record's `samples` and `tokens` are those of its step.
-_PER_STEP = {"samples": "samples_per_step", "tokens": "tokens_per_step"}
-_AVERAGED = (*(name for name, spec in METRICS.items() if spec.reduce == "mean"), *_PER_STEP)
+_AVERAGED = (*(name for name, spec in METRICS.items() if spec.reduce == "mean"), *PER_STEP)
+_AMOUNTS = ("seq_len", *PER_STEP)  # the other averaged fields are the step time and rates
 _NOT_METRICS = (
     "step",
     "bar_step",
+    CLOCK,
     "epoch",
     "epoch_step",
     "bytes",
@@ -80,11 +80,22 @@ def reduce_records(log: ParsedLog, skip: int | Literal["auto"], trim: int) -> Nu
 
 def _averages(log: ParsedLog, skipped: int, trim: int) -> Numbers:
     numbers: Numbers = {}
-    for name in _AVERAGED:
-        if steady := trimmed(log.records.values(name, skipped), trim):
-            numbers[name] = mean(steady)
-            if name in ("step_time_s", log.throughput) and (cv := spread(steady)) is not None:
-                numbers["step_time_cv" if name == "step_time_s" else "throughput_cv"] = cv
+    steady = Steady(log.records, skipped, log.throughput, whole=trim > 0)
+    for name in filter(log.records.columns.__contains__, _AVERAGED):
+        values = trimmed(steady.column(name).values, trim)
+        if not values and name in _AMOUNTS:  # it was printed only at the start
+            values = trimmed(log.records.values(name), 0)
+        if not values:
+            continue
+        if trim:  # the plain mean of what is left, as in Paddle's guide
+            total = None
+        elif name == "step_time_s":
+            total = steady.step_time()
+        else:
+            total = steady.mean(name) if name in _AMOUNTS else steady.rate(name)
+        numbers[name] = mean(values) if total is None else total
+        if name in ("step_time_s", log.throughput) and (cv := spread(values)) is not None:
+            numbers["step_time_cv" if name == "step_time_s" else "throughput_cv"] = cv
     return numbers
 
 
@@ -94,8 +105,7 @@ def _own_metrics(records: Records, skipped: int, trim: int) -> Numbers:
     for name in records.columns:
         if name not in (*_AVERAGED, *PEAKS, *_NOT_METRICS, "loss", "busbw_gbs"):
             numbers[name] = records.values(name)[-1]
-            is_built_in = name in METRICS and METRICS[name].reserved
-            if not is_built_in and (steady := trimmed(records.values(name, skipped), trim)):
+            if steady := trimmed(records.values(name, skipped), trim):
                 numbers.setdefault(f"{name}_mean", mean(steady))
     return numbers
 
@@ -128,4 +138,4 @@ def derive_rates(printed: Numbers, given: Mapping[str, float]) -> Numbers:
     derive("tokens_per_s_per_device", known.get("samples_per_s_per_device"), known.get("seq_len"))
     derive("samples_per_s_per_device", known.get("tokens_per_s_per_device"), 1, known.get("seq_len"))
     derive("reported_tflops_per_device", known.pop("reported_tflop_per_step", None), 1, time)
-    return {_PER_STEP.get(name, name): value for name, value in known.items()}
+    return {PER_STEP.get(name, name): value for name, value in known.items()}

@@ -1,28 +1,31 @@
-"""The speed of one session of Hugging Face's Trainer: the work that it did, over the time that it took.
+"""The speed of Hugging Face's Trainer: the work that it did, over its time without evaluations.
 
 Before transformers 5.27 the Trainer divides the whole schedule by the session's time, also when it resumed or
 stopped early. Its count of tokens goes on from a checkpoint, while TRL's starts again.
 """
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from trainlane.analysis.metrics.records import Records
 
 # Running totals and means that only this module reads.
+_TIMES_SO_FAR = ("train_runtime", "elapsed_s", "train_speed(s/it)")
+_RATES_SO_FAR = ("train_tokens_per_second", "train_speed(iter/s)")
 SPEED_FIELDS = (
+    *_TIMES_SO_FAR,
+    *_RATES_SO_FAR,
     "num_input_tokens_seen",
     "num_tokens",
-    "train_runtime",
-    "train_tokens_per_second",
-    "train_speed(s/it)",
-    "train_speed(iter/s)",
-    "elapsed_s",
     "tokens/trainable",
     "tokens/total",
 )
+ROUGH_STEP_TIME = "rough_step_time_s"
+"""By the progress bar, whose clock shows whole seconds. It counts where nothing better is known."""
+_SHORTEST_BAR_S = 20
 
 
 @dataclass
@@ -40,12 +43,70 @@ class Session:
     first_draw: tuple[int, float] | None = None
     last_draw: tuple[int, float] | None = None
     """The bar's step and elapsed seconds, when it first showed its lowest and its highest step."""
+    steps_before: int = 0
+    """Those of the sessions before it."""
+    count: int = 0
+    rank: bytes = b""
+    nearest: float = 0
+    furthest: float = 0
+    """Of its lines with a loss: how many, who printed the first, and their first and last step or epoch."""
+    evaluation_s: float = 0
+    _evaluations: set[int] = field(default_factory=set)
+    _evaluation_s_at_draws: tuple[float, float] = (0, 0)
+    _timed: tuple[float, float] | None = None
+
+    def take_bar(self, bar: "Session") -> None:
+        """Take what was drawn before the bar was known to be the training's."""
+        self.total_steps, self.saw_start = bar.total_steps, bar.saw_start
+        self.first_draw, self.last_draw = bar.first_draw, bar.last_draw
+
+    def evaluate(self, identity: int, results: Mapping[str, float]) -> None:
+        """Count an evaluation's time once, however many nodes print it. Before `train` it has no epoch."""
+        if "epoch" in results and not self.totals and identity not in self._evaluations:
+            self._evaluations.add(identity)
+            times = (
+                value
+                for name, value in results.items()
+                if name.startswith("eval_") and name.endswith("_runtime")
+            )
+            self.evaluation_s += sum(time for time in times if 0 < time < math.inf)
+
+    def stretch(self, elapsed_s: float) -> float:
+        """How many times longer than the training itself the session had taken by then."""
+        return elapsed_s / (elapsed_s - self.evaluation_s) if elapsed_s > self.evaluation_s else 1
+
+    def without_evaluations(self, fields: dict[str, float]) -> dict[str, float]:
+        """Return a record's fields with its times and rates so far as if no evaluation had run."""
+        elapsed_s = fields.get("train_runtime") or fields.get("elapsed_s") or (self.last_draw or (0, 0))[1]
+        stretch = self.stretch(elapsed_s)
+        times = {name: fields[name] / stretch for name in _TIMES_SO_FAR if name in fields}
+        return fields | times | {name: fields[name] * stretch for name in _RATES_SO_FAR if name in fields}
+
+    def step_time_since_last(self, step: int | None, fields: Mapping[str, float]) -> float | None:
+        """Return the time of a step since the record before, by the record's own clock or else the bar's."""
+        elapsed_s, before = fields.get("train_runtime") or fields.get("elapsed_s"), self._timed
+        if step and elapsed_s:
+            self._timed = (step, elapsed_s)
+        elif self.last_draw:
+            self._timed = (self.last_draw[0], self.last_draw[1] - self._evaluation_s_at_draws[1])
+        if before and self._timed and self._timed[0] > before[0]:
+            return max(self._timed[1] - before[1], 0) / (self._timed[0] - before[0])
+        return None
+
+    def bar_step_time(self) -> float | None:
+        if not self.first_draw or not self.last_draw:
+            return None
+        at_first, at_last = self._evaluation_s_at_draws
+        seconds = self.last_draw[1] - self.first_draw[1] - (at_last - at_first)
+        return _ratio(seconds, self.last_draw[0] - self.first_draw[0]) if seconds >= _SHORTEST_BAR_S else None
 
     def draw(self, step: int, elapsed_s: float) -> None:
         if not step:
             self.saw_start = self.saw_start or self.first_draw is None
         elif self.last_draw is None or step > self.last_draw[0]:
             self.last_draw = (step, elapsed_s)
+            at_first = self._evaluation_s_at_draws[0] if self.first_draw else self.evaluation_s
+            self._evaluation_s_at_draws = (at_first, self.evaluation_s)
             self.first_draw = self.first_draw or self.last_draw
 
     @property
@@ -53,17 +114,58 @@ class Session:
         return self.last_draw[0] if self.last_draw else None
 
 
-def session_speed(session: Session, records: Records) -> dict[str, float]:
-    """Step time, samples/s and tokens, as far as the log gives them."""
+def speed_of_sessions(sessions: Sequence[Session], records: Records) -> dict[str, float]:
+    """Step time, samples/s and tokens over all sessions, as far as the log gives them for each."""
+    starts = records.training_starts()
+    if len(sessions) == 1 or len(starts) != len(sessions):
+        return _session_speed(sessions[-1], records)
+    speeds, times = [], []
+    for session, start, stop in zip(sessions, starts, [*starts[1:], len(records)], strict=True):
+        own = records.part(start, stop)
+        for name in {"step", "bar_step"} & own.columns.keys():
+            own.columns[name] = own.columns[name].with_values(
+                at - session.steps_before for at in own.values(name)
+            )
+        speeds.append(speed := _session_speed(session, own))
+        if rough := speed.pop(ROUGH_STEP_TIME, None):
+            speed["step_time_s"] = rough
+        runtime = session.totals.get("train_runtime", 0)
+        steps = (step for step in own.step_numbers() if step is not None)
+        times.append(
+            runtime / session.stretch(runtime) or speed.get("step_time_s", 0) * max(steps, default=0)
+        )
+    if not min(times) > 0:
+        return {}
+
+    def per_second(rate: Callable[[dict[str, float]], float | None]) -> float | None:
+        rates = [each for each in map(rate, speeds) if each]
+        return sum(map(operator.mul, rates, times)) / sum(times) if len(rates) == len(times) else None
+
+    combined = {
+        "step_time_s": _ratio(1, per_second(lambda each: _ratio(1, each.get("step_time_s")))),
+        "samples_per_s": per_second(lambda each: each.get("samples_per_s")),
+        "tokens_per_s": per_second(_tokens_per_s),
+        "tokens_per_s_per_device": per_second(lambda each: each.get("tokens_per_s_per_device")),
+    }
+    return {name: value for name, value in combined.items() if value}
+
+
+def _tokens_per_s(speed: Mapping[str, float]) -> float | None:
+    return speed.get("tokens_per_s") or _ratio(speed.get("tokens"), speed.get("step_time_s"))
+
+
+def _session_speed(session: Session, records: Records) -> dict[str, float]:
     if session.totals.get("train_loss") == 0 and "loss" not in records.columns:
         records.notes.append("there is no speed: the Trainer did no step, as when it resumes at its last one")
         return {}
-    steps = [step for step in records.step_numbers() if step is not None]
+    steps = records.values("step" if "step" in records.columns else "bar_step")
     start = _start_step(session, records, steps)
     speed = _final_speed(session, records, start) if session.totals else _speed_so_far(records, steps, start)
     if "tokens_per_s_per_device" not in records.columns:
         speed |= _tokens(session, records, steps, start, speed.get("step_time_s"))
-    tokens_per_s = speed.get("tokens_per_s") or _ratio(speed.get("tokens"), speed.get("step_time_s"))
+    if "step_time_s" not in speed:
+        speed |= _known(ROUGH_STEP_TIME, session.bar_step_time())
+    tokens_per_s = _tokens_per_s(speed)
     if tokens_per_s and "step_time_s" in speed:
         speed.setdefault("tokens", tokens_per_s * speed["step_time_s"])
     if length := _ratio(tokens_per_s, speed.get("samples_per_s")):
@@ -110,10 +212,11 @@ def _final_speed(session: Session, records: Records, start: float) -> dict[str, 
         share, step_time = max(end - start, 0) / total, _ratio(runtime, end - start)
     else:
         step_time = _ratio(1, rate)
-    speed = {"samples_per_s": totals["train_samples_per_second"] * share}
+    stretch = session.stretch(runtime)
+    speed = {"samples_per_s": totals["train_samples_per_second"] * share * stretch}
     if "num_input_tokens_seen" not in totals and "train_tokens_per_second" in totals:
-        speed["tokens_per_s_per_device"] = totals["train_tokens_per_second"] * share
-    return speed | ({"step_time_s": step_time} if step_time else {})
+        speed["tokens_per_s_per_device"] = totals["train_tokens_per_second"] * share * stretch
+    return speed | _known("step_time_s", _ratio(step_time, stretch))
 
 
 def _agrees(steps: float, runtime: float, steps_per_s: float) -> bool:
@@ -161,19 +264,21 @@ def _tokens(
         not steps and len(positions) > 1 and positions[0] > 2.5 * _interval(positions) > 0
     )
     runtime, final = session.totals.get("train_runtime"), session.totals.get("num_input_tokens_seen")
-    rate = None
+    stretch = session.stretch(runtime or 0)
+    runtime, rate = _ratio(runtime, stretch), None
     if not resumed:
         rate = (
             _ratio(final, runtime)
             or printed
             or _ratio(seen[-1] if seen else None, records.last("train_runtime"))
         )
-        rate = session.totals.get("train_tokens_per_second", rate) if final else rate
+        rate = (final and session.totals.get("train_tokens_per_second", 0) * stretch) or rate
     elif len(seen) == len(runtimes) > 1:
         rate = _ratio(seen[-1] - seen[0], runtimes[-1] - runtimes[0])
     if rate:
         return {"tokens_per_s": rate}
     counts = seen or records.values("num_tokens")
+    records.tokens_are_unpadded = bool(counts) and not seen
     if not counts or len(counts) != len(positions):
         share = 1 - start / session.end_step if session.end_step else None
         return _known("tokens_per_s", _ratio((final or 0) * (share or 0), runtime))

@@ -1,18 +1,22 @@
 """Reading the probe's files. A file that is absent, cut short or damaged gives less, and never an error.
 
-The job can write where they lie, so links are not followed, and what is read of each file is bounded.
+The job can write where they lie, so links are not followed, and what is kept of each file is bounded.
 """
 
+import heapq
 import json
 import math
+import operator
 import os
 import re
+from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -21,10 +25,19 @@ from pydantic import Field, ValidationError
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import Record
 from trainlane.probe import layout
+from trainlane.probe.collectives import TIMED
 
 _MAX_FILE_BYTES = 64 << 20
 _MAX_LINE_BYTES = 1 << 16
-_MAX_SAMPLES = 4000
+MOST_SAMPLES = 4000
+_GOLDEN_RATIO = 0.618034  # its multiples are spread evenly between whole numbers
+_BLOCK_BYTES = 256 << 10
+_ARRIVAL = re.compile(rb"(?m)^(\d{1,18}) (\d{1,12}\.\d+)\n")
+_ONLY_ARRIVALS = re.compile(rb"(?:\d{1,18} \d{1,12}\.\d+\n)*")
+_EVEN_ARRIVALS = 600
+_SILENCES = 200
+_ARRIVALS_PER_SILENCE = 500  # so that a month's saves are all among them
+_TIMINGS_OF_A_JOB = 3_000_000
 _TIMINGS_BYTES = 256 << 10
 _TICKS_PER_S = 10_000
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
@@ -41,6 +54,9 @@ class NodeInfo(Record):
     """How many devices the tool lists, the job's and others."""
     names: list[str] = Field(default_factory=list)
     driver: str | None = None
+    memory_mib: float | None = None
+    device_memory_mib: float | None = None
+    """All that the host has, and its smallest device."""
     problem: str | None = None
     """Why there are no readings of the devices."""
     tool_missing: bool = False
@@ -83,6 +99,37 @@ class Timing(NamedTuple):
 
     began: float
     ended: float | None
+    ran_s: float | None = None
+    """On the device, with its wait for the other ranks. Only a job that times its collectives has it."""
+    blocks: bool = False
+    """The device computes nothing meanwhile."""
+
+
+class _PackedTimings(Mapping[int, Timing]):
+    """Timings in a seventh of a dict's memory: thousands of ranks have millions of them."""
+
+    def __init__(self, timings: list[tuple[int, Timing]]) -> None:
+        """`timings` are in the order of their numbers."""
+        self._numbers = array("d", [number for number, _ in timings])
+        self._began = array("d", [each.began for _, each in timings])
+        self._ended = array("d", [each.ended or 0 for _, each in timings])
+        timed = timings if any(each.ran_s is not None for _, each in timings) else []
+        self._ran = array("f", [-1 if each.ran_s is None else each.ran_s for _, each in timed])
+        self._blocks = bytes(each.blocks for _, each in timed)
+
+    def __getitem__(self, number: int) -> Timing:
+        at = bisect_left(self._numbers, float(number))
+        if at == len(self._numbers) or self._numbers[at] != number:
+            raise KeyError(number)
+        if self._ran and self._ran[at] >= 0:
+            return Timing(self._began[at], self._ended[at] or None, self._ran[at], bool(self._blocks[at]))
+        return Timing(self._began[at], self._ended[at] or None)
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
 
 @dataclass(frozen=True)
@@ -90,7 +137,7 @@ class RankTimings:
     node: int
     rank: int
     group: str
-    collectives: dict[int, Timing]
+    collectives: Mapping[int, Timing]
     """By their number in the group."""
 
 
@@ -142,36 +189,49 @@ def read_nodes(attempt: Path) -> dict[int, NodeInfo]:
     return nodes
 
 
+def read_start(attempt: Path, stem: str) -> float | None:
+    """Return when the command that writes STEM.log began, or None if the probe did not run there."""
+    if folder := node_folders(attempt).get(stem):
+        with opened(folder / layout.ARRIVALS) as file:
+            return next((times[0] for _, times in _arrival_blocks(file)), None)
+    return None
+
+
 def read_arrivals(attempt: Path, stem: str) -> Arrivals | None:
-    """Return when the lines of STEM.log arrived, or None if the probe did not run there."""
+    """Return when the lines of STEM.log arrived, or None if the probe did not run there.
+
+    Of a long log these are some: at even distances, on both sides of its longest silences, and the last.
+    """
     offsets: list[int] = []
     times: list[float] = []
     if folder := node_folders(attempt).get(stem):
-        for size, time in re.findall(
-            rb"(?m)^(\d{1,18}) (\d{1,12}\.\d+)\n", read_bytes(folder / layout.ARRIVALS)
-        ):
-            if (offset := int(size)) > (offsets[-1] if offsets else -1):
-                offsets.append(offset)
-                times.append(float(time))
+        with opened(folder / layout.ARRIVALS) as file:
+            for size, time in _thinned_arrivals(file):
+                if (offset := int(size)) > (offsets[-1] if offsets else -1):
+                    offsets.append(offset)
+                    times.append(time)
     return Arrivals(offsets, list(accumulate(times, max))) if times else None
 
 
-def read_samples(attempt: Path) -> dict[int, list[Sample]]:
-    """Return each node's samples in order: of a long job some thousands, evenly spaced, with the last."""
-    found = {}
+def read_samples(attempt: Path, most: int = MOST_SAMPLES) -> Iterator[tuple[int, list[Sample]]]:
+    """Yield each node and its samples in order: of a long job about `most`, from the first to the last.
+
+    Each node's are taken at other times, so that the means over many nodes rest on many moments.
+    """
     for node, folder in training_nodes(attempt).items():
-        with _opened(folder / layout.SAMPLES) as file:
-            lines = _evenly_spaced_lines(file)
-            samples = filter(None, map(_sample, [*lines, *_tail(file, 8192)[-2:]]))
-            found[node] = sorted({sample.time: sample for sample in samples}.values(), key=lambda s: s.time)
-    return {node: samples for node, samples in found.items() if samples}
+        by_time = {}
+        with opened(folder / layout.SAMPLES) as file:
+            lines = [*_spaced_lines(file, most, node * _GOLDEN_RATIO % 1), *_tail(file, 8192)[-2:]]
+            by_time = {sample.time: sample for sample in map(_sample, lines) if sample}
+        if by_time:
+            yield node, sorted(by_time.values(), key=lambda sample: sample.time)
 
 
 def latest_samples(attempt: Path) -> dict[int, Sample]:
     """Return each node's last sample."""
     latest = {}
     for node, folder in training_nodes(attempt).items():
-        with _opened(folder / layout.SAMPLES) as file:
+        with opened(folder / layout.SAMPLES) as file:
             if sample := next(filter(None, map(_sample, reversed(_tail(file, 8192)))), None):
                 latest[node] = sample
     return latest
@@ -179,42 +239,47 @@ def latest_samples(attempt: Path) -> dict[int, Sample]:
 
 def read_timings(attempt: Path) -> list[RankTimings]:
     """Return when each rank entered and left its latest recorded collectives."""
-    found: dict[tuple[int, str], RankTimings] = {}
-    for node, folder in training_nodes(attempt).items():
-        with _opened(folder / layout.COLLECTIVES) as file:
+    found, nodes = [], training_nodes(attempt)
+    for node, folder in nodes.items():
+        own: dict[tuple[int, str], dict[int, Timing]] = {}
+        with opened(folder / layout.COLLECTIVES) as file:
             for line in _tail(file, _TIMINGS_BYTES):
                 with suppress(*_MALFORMED):
                     record = json.loads(line)
-                    rank, group = int(record["rank"]), str(record["group"])
                     rows = zip(
                         accumulate(record["numbers"]),
                         accumulate(record["began"]),
                         record["took"],
+                        record.get("ran", [None] * len(record["took"])),
+                        record.get("blocks", [0] * len(record["took"])),
                         strict=True,
                     )
                     timings = {
-                        int(number): Timing(
+                        int(float(number)): Timing(
                             int(began) / _TICKS_PER_S,
                             None if took is None else int(began + took) / _TICKS_PER_S,
+                            None if ran is None else int(ran) / _TICKS_PER_S,
+                            bool(blocks),
                         )
-                        for number, began, took in rows
+                        for number, began, took, ran, blocks in rows
                     }
-                    found.setdefault((rank, group), RankTimings(node, rank, group, {})).collectives.update(
-                        timings
-                    )
-    return list(found.values())
+                    own.setdefault((int(record["rank"]), str(record["group"])), {}).update(timings)
+        for (rank, group), timings in own.items():
+            latest = sorted(timings.items())[-max(_TIMINGS_OF_A_JOB // (len(nodes) * len(own)), TIMED) :]
+            found.append(RankTimings(node, rank, group, _PackedTimings(latest)))
+    return found
 
 
 def read_bytes(path: Path) -> bytes:
     """Return a probe file's content, or nothing."""
-    with _opened(path) as file:
+    with opened(path) as file:
         return file.read(_MAX_FILE_BYTES)
     return b""
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    """Open a plain file, or else an empty one. An error in reading it ends the block in silence."""
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a regular file, or else an empty stream. Read errors in the block are suppressed."""
     try:
         # Not blocking, since the job could have put a pipe there.
         file: IO[bytes] = os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
@@ -224,16 +289,48 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         yield file if file.seekable() else BytesIO()
 
 
-def _evenly_spaced_lines(file: IO[bytes]) -> list[bytes]:
-    size = file.seek(0, os.SEEK_END)
+def _arrival_blocks(file: IO[bytes]) -> Iterator[tuple[list[bytes], list[float]]]:
+    """Yield the sizes and the times, some thousands at once."""
+    while block := file.read(_BLOCK_BYTES) + file.readline(_MAX_LINE_BYTES):
+        is_intact = _ONLY_ARRIVALS.fullmatch(block)
+        if words := block.split() if is_intact else [*chain.from_iterable(_ARRIVAL.findall(block))]:
+            yield words[::2], list(map(float, words[1::2]))
+
+
+def _thinned_arrivals(file: IO[bytes]) -> list[tuple[bytes, float]]:
+    count = sum(block.count(b"\n") for block in iter(partial(file.read, _BLOCK_BYTES), b""))
     file.seek(0)
-    lines = []
-    while (start := file.tell()) < size and (line := file.readline(_MAX_LINE_BYTES)):
-        lines.append(line)
-        if (following := start + size // _MAX_SAMPLES) > file.tell():
-            file.seek(following)
+    stride, wanted = max(count // _EVEN_ARRIVALS, 1), max(count // _ARRIVALS_PER_SILENCE, _SILENCES)
+    kept: dict[int, tuple[bytes, float]] = {}
+    silences: list[tuple[float, int, tuple[bytes, float], tuple[bytes, float]]] = []
+    first, last = 0, None
+    for sizes, times in _arrival_blocks(file):
+        if last:  # a silence may lie between two blocks
+            sizes, times = [last[0], *sizes], [last[1], *times]
+        kept |= {first + at: (sizes[at], times[at]) for at in range(-first % stride, len(times), stride)}
+        gaps = list(map(operator.sub, times[1:], times))
+        shortest = silences[0][0] if len(silences) == wanted else 0
+        for at in [at for at, gap in enumerate(gaps) if gap > shortest]:
+            silence = (gaps[at], first + at, (sizes[at], times[at]), (sizes[at + 1], times[at + 1]))
+            (heapq.heappushpop if len(silences) == wanted else heapq.heappush)(silences, silence)
+        first, last = first + len(gaps), (sizes[-1], times[-1])
+    for gap, at, before, after in silences:
+        if gap > silences[0][0]:
+            kept |= {at: before, at + 1: after}
+    return [arrival for _, arrival in sorted((kept | {first: last}).items())] if last else []
+
+
+def _spaced_lines(file: IO[bytes], most: int, phase: float) -> Iterator[bytes]:
+    """Yield lines at even distances, and some more near both ends, where a job starts up and stops."""
+    distance = file.seek(0, os.SEEK_END) / most
+    file.seek(0)
+    for place in sorted([0, 1 / 16, 1 / 4, *(at + phase for at in range(most)), most - 1 / 8]):
+        if (offset := int(place * distance)) > file.tell():
+            file.seek(offset)
             file.readline(_MAX_LINE_BYTES)  # the rest of a line
-    return lines
+        if not (line := file.readline(_MAX_LINE_BYTES)):
+            return
+        yield line
 
 
 def _tail(file: IO[bytes], size: int) -> list[bytes]:
@@ -263,7 +360,7 @@ def _sample(line: bytes) -> Sample | None:
 
 
 def _value(given: Any) -> float | None:
-    return float(given) if isinstance(given, int | float) and math.isfinite(given) else None
+    return float(given) if type(given) in (float, int) and math.isfinite(given) else None
 
 
 def _text(given: Any) -> str | None:

@@ -4,6 +4,8 @@ Within a process group, a rank that has not entered the collective in which the 
 Ranks in different collectives of one number are mismatched. If all are in the same, the network is suspect.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,7 +21,6 @@ from trainlane.analysis.probe.stacks import (
 )
 from trainlane.core.records.results import Finding
 
-HANG = "hang"
 # In the others, such as all_to_all and scatter, ranks may give different tensors.
 _SAME_INPUT = (
     "all_reduce",
@@ -29,6 +30,8 @@ _SAME_INPUT = (
     "_reduce_scatter",
     "_all_gather_base",
 )
+_UNNAMED = ("collective",)  # HCCL's may be of either sort, so their inputs count when no rank is missing
+_WAITING = re.compile(r"/torch\w*/(?:distributed/|\w+/(?:__init__|utils|streams)\.py$)")
 _MAX_PLACES = 3
 
 
@@ -62,6 +65,7 @@ def explain_hang(nodes: Sequence[NodeStacks]) -> Finding | None:
     finding = (
         next(filter(None, map(_mismatch, waits)), None)
         or _missing(waits, ranks)
+        or next(filter(None, (_mismatch(wait, _UNNAMED) for wait in waits)), None)
         or _all_inside(waits)
         or _by_stacks(ranks)
     )
@@ -105,12 +109,12 @@ def _waits(ranks: Sequence[Rank]) -> Iterator[_Wait]:
         )
 
 
-def _mismatch(wait: _Wait) -> Finding | None:
+def _mismatch(wait: _Wait, same_input: tuple[str, ...] = _SAME_INPUT) -> Finding | None:
     calls: dict[str, list[Rank]] = {}
     same_name = len({operation.name for _, operation in wait.entered}) == 1
     for rank, operation in wait.entered:
         call = operation.name
-        if same_name and call.startswith(_SAME_INPUT):
+        if same_name and call.startswith(same_input):
             call += " of " + ", ".join(
                 f"{dtype}{size}" for dtype, size in zip(operation.dtypes, operation.sizes, strict=False)
             )
@@ -128,11 +132,28 @@ def _mismatch(wait: _Wait) -> Finding | None:
 def _missing(waits: Sequence[_Wait], ranks: Sequence[Rank]) -> Finding | None:
     """Blame a missing rank that does not itself wait for another, in a second group or a transfer."""
     in_collective = {rank.number: wait for wait in waits for rank in wait.waiting}
-    in_transfer = {rank.number for rank in ranks if any(group.transfers for group in rank.process.groups)}
-    for blocked in (in_transfer | set(in_collective), set(in_collective)):
-        for wait in waits:
-            if culprits := [rank for rank in wait.missing if rank.number not in blocked]:
-                return _never_entered(wait, culprits, len(ranks))
+    in_transfer = [rank for rank in ranks if any(group.transfers for group in rank.process.groups)]
+    blocked = {*in_collective, *(rank.number for rank in in_transfer)}
+    places = Counter(rank.place for rank in ranks)
+    free = sorted((rank for rank in ranks if rank.number not in blocked), key=lambda rank: places[rank.place])
+    if any(group.has_transfers for rank in ranks for group in rank.process.groups) and not in_transfer:
+        # Some backends record no wait for a batch of transfers, so the stack must tell.
+        in_transfer = [
+            rank for rank in free if any(_WAITING.search(at.file) for at in rank.process.stack[:1])
+        ]
+        waiting = {rank.number for rank in in_transfer}
+        free = [rank for rank in free if rank.number not in waiting]
+    missed = {rank.number: wait for wait in reversed(waits) for rank in wait.missing}
+    if first := next((missed[rank.number] for rank in free if rank.number in missed), None):
+        absent = {rank.number for rank in first.missing}
+        return _never_entered(first, [rank for rank in free if rank.number in absent], len(ranks))
+    if in_transfer and free:
+        culprits = [rank for rank in free if rank.place == free[0].place]
+        message = (
+            f"{list_ranks(culprits)} {_place(culprits)}, while {list_ranks(in_transfer)} "
+            f"{_verb(in_transfer, 'waits', 'wait')} to send or receive."
+        )
+        return _finding(message, culprits)
     for wait in waits:
         if wait.unheard:
             who = (
@@ -141,7 +162,10 @@ def _missing(waits: Sequence[_Wait], ranks: Sequence[Rank]) -> Finding | None:
                 else f"ranks {spans(wait.unheard)} give"
             )
             message = f"{who} no answer, and {wait.who_waits} in {wait.name}."
-            return Finding(kind=HANG, message=message, rank=wait.unheard[0])
+            return Finding(kind="hang", message=message, rank=wait.unheard[0])
+    for wait in waits:
+        if culprits := [rank for rank in wait.missing if rank.number not in in_collective]:
+            return _never_entered(wait, culprits, len(ranks))
     for wait in waits:
         if wait.missing:
             rank = wait.missing[0]
@@ -177,7 +201,7 @@ def _all_inside(waits: Sequence[_Wait]) -> Finding | None:
                 f"all {len(wait.waiting)} ranks are inside {wait.name}, and it does not end: "
                 "suspect the network or a device."
             )
-            return Finding(kind=HANG, message=message)
+            return Finding(kind="hang", message=message)
     for wait in waits:
         message = (
             f"{list_ranks(wait.waiting)} {_verb(wait.waiting, 'is', 'are')} still inside {wait.name}, "
@@ -220,4 +244,4 @@ def _verb(ranks: Sequence[Rank], one: str, several: str) -> str:
 
 def _finding(message: str, culprits: Sequence[Rank]) -> Finding:
     first = culprits[0] if culprits else None
-    return Finding(kind=HANG, message=message, node=first and first.node, rank=first and first.number)
+    return Finding(kind="hang", message=message, node=first and first.node, rank=first and first.number)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from trainlane.analysis.probe.files import NodeInfo, Sample, read_nodes
 from trainlane.analysis.probe.stacks import node_label, spans
@@ -18,6 +19,14 @@ _MIN_SAMPLES = 3
 _NO_DEVICE = re.compile(
     r"no devices were found|couldn't communicate with the .* driver|driver not (?:loaded|initialized)", re.I
 )
+
+
+class Work(NamedTuple):
+    """What one device's readings of its utilization come to."""
+
+    readings: int
+    busy_readings: int
+    highest_percent: float
 
 
 def device_errors(attempt: Path) -> list[Finding]:
@@ -60,45 +69,48 @@ def wrong_devices(nodes: Mapping[int, NodeInfo], job: JobSpec) -> list[Finding]:
 
 
 def throttled(
-    samples: Mapping[int, Sequence[Sample]], nodes: Mapping[int, NodeInfo], steady: Window | None
+    node: int, samples: Sequence[Sample], info: NodeInfo | None, steady: Window | None
 ) -> list[Finding]:
-    """Return a finding for each node with a device whose clocks were held down for more than a moment."""
-    findings = []
-    for node, own in samples.items():
-        readings = within(own, steady) or within(own, None)
-        slowed = [device for sample in readings for device in sample.devices if device.throttle]
-        needed = max(_THROTTLED_SHARE * len(readings), min(2, len(readings)))
-        counts = {
-            index: count for index, count in Counter(d.index for d in slowed).items() if count >= needed
-        }
-        if counts:
-            reason = Counter(device.throttle for device in slowed).most_common(1)[0][0]
-            message = (
-                f"{_devices(list(counts), node, nodes.get(node))}: throttled in "
-                f"{max(counts.values()) / len(readings):.0%} of the readings ({reason}); "
-                "check its cooling and power supply"
-            )
-            findings.append(Finding(kind="throttled", message=message, node=node))
-    return findings
+    """Return a finding if the node has a device whose clocks were held down for more than a moment."""
+    readings = within(samples, steady) or within(samples, None)
+    slowed = [device for sample in readings for device in sample.devices if device.throttle]
+    needed = max(_THROTTLED_SHARE * len(readings), min(2, len(readings)))
+    counts = {index: count for index, count in Counter(d.index for d in slowed).items() if count >= needed}
+    if not counts:
+        return []
+    reason = Counter(device.throttle for device in slowed).most_common(1)[0][0]
+    message = (
+        f"{_devices(list(counts), node, info)}: throttled in "
+        f"{max(counts.values()) / len(readings):.0%} of the readings ({reason}); "
+        "check its cooling and power supply"
+    )
+    return [Finding(kind="throttled", message=message, node=node)]
+
+
+def device_work(node: int, samples: Sequence[Sample], steady: Window | None) -> dict[tuple[int, int], Work]:
+    """Return the work of those of a node's devices that have enough readings, by node and device."""
+    percents: dict[int, list[float]] = {}
+    for device in (device for sample in within(samples, steady) for device in sample.devices):
+        if device.utilization_percent is not None:
+            percents.setdefault(device.index, []).append(device.utilization_percent)
+    return {
+        (node, index): Work(len(values), sum(value > _BUSY_PERCENT for value in values), max(values))
+        for index, values in percents.items()
+        if len(values) >= _MIN_SAMPLES
+    }
 
 
 def idle_devices(
-    samples: Mapping[int, Sequence[Sample]], nodes: Mapping[int, NodeInfo], steady: Window | None
+    work: Mapping[tuple[int, int], Work], nodes: Mapping[int, NodeInfo], steady: Window | None
 ) -> list[Finding]:
     """Return a finding for each node with a device that never worked, while others did or steps came."""
-    percents: dict[tuple[int, int], list[float]] = {}
-    for node, own in samples.items():
-        for device in (device for sample in within(own, steady) for device in sample.devices):
-            if device.utilization_percent is not None:
-                percents.setdefault((node, device.index), []).append(device.utilization_percent)
-    percents = {device: values for device, values in percents.items() if len(values) >= _MIN_SAMPLES}
-    if any(sum(value > _BUSY_PERCENT for value in values) >= _MIN_SAMPLES for values in percents.values()):
-        idle = [device for device, values in percents.items() if max(values) <= _IDLE_PERCENT]
+    if any(each.busy_readings >= _MIN_SAMPLES for each in work.values()):
+        idle = [device for device, each in work.items() if each.highest_percent <= _IDLE_PERCENT]
         why = "idle while others worked; start one process for each device, or ask for fewer"
     elif (
         steady
-        and percents
-        and all(len(values) >= 2 * _MIN_SAMPLES and not any(values) for values in percents.values())
+        and work
+        and all(each.readings >= 2 * _MIN_SAMPLES and not each.highest_percent for each in work.values())
     ):
         message = "no device did any work while the job's steps ran; it may be training on the CPU"
         return [Finding(kind="idle-device", message=message)]

@@ -43,15 +43,15 @@ class NodeResult(Record):
 
 @dataclass(frozen=True)
 class Limits:
-    slowdown: float
-    """How many times slower than the median is too slow."""
+    min_share: float
+    """A speed below this share of the median is too slow."""
     all_reduce_noise_s: float
     """A smaller difference between two all-reduces means nothing."""
 
 
-# Twice the median is DLRover's rule. A CPU is shared with other work, which may halve its speed.
-DEVICE_LIMITS = Limits(slowdown=2, all_reduce_noise_s=0.005)
-CPU_LIMITS = Limits(slowdown=3, all_reduce_noise_s=0.2)
+# The share is the recipe `qualify`'s MIN_SHARE. A CPU is shared with other work, which may halve its speed.
+DEVICE_LIMITS = Limits(min_share=0.7, all_reduce_noise_s=0.005)
+CPU_LIMITS = Limits(min_share=1 / 3, all_reduce_noise_s=0.2)
 
 
 @dataclass
@@ -120,7 +120,7 @@ def _product_faults(results: Mapping[int, NodeResult], limits: Limits, outcome: 
         elif device.checksum != device.expected and not all_agree:
             checksums = f"checksum {device.checksum}, not {device.expected}"
             yield node, f"device {index} gave a wrong matrix product ({checksums})"
-        elif device.tflops * limits.slowdown < usual:
+        elif device.tflops < limits.min_share * usual:
             yield (
                 node,
                 f"device {index} is slow: {device.tflops:.3g} TFLOP/s, where the median is {usual:.3g}",
@@ -162,13 +162,13 @@ def _worst_by_pair(results: Mapping[int, NodeResult]) -> dict[Pair, RoundResult]
 
 def _problems(pairs: Mapping[Pair, RoundResult], limits: Limits) -> dict[Pair, str]:
     """Return what was wrong with each pair that failed or was slow."""
-    # One bad node spoils two pairs, which in a small job are most. So each node counts with its best.
+    # One bad node slows two pairs, a majority in a small job. So the median is of each node's best time.
     best: dict[int, float] = {}
     for pair, result in pairs.items():
         for node in () if result.error else pair:
             best[node] = min(best.get(node, result.seconds), result.seconds)
     usual = statistics.median_low(best.values()) if best else 0
-    limit = max(usual * limits.slowdown, usual + limits.all_reduce_noise_s)
+    limit = max(usual / limits.min_share, usual + limits.all_reduce_noise_s)
     return {
         pair: result.error or f"{1000 * result.seconds:.0f} ms, where {1000 * usual:.0f} ms is usual"
         for pair, result in pairs.items()

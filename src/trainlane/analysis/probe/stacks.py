@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import Field, ValidationError
 
 from trainlane.analysis.probe.files import read_bytes, training_nodes
+from trainlane.core.nfs import fresh
 from trainlane.core.records.contracts import Record
 from trainlane.probe import layout
 
@@ -49,6 +50,7 @@ class Group(Record):
     recent: list[Operation] = Field(default_factory=list)
     transfers: list[Operation] = Field(default_factory=list)
     """The sends and receives that have not ended."""
+    has_transfers: bool = False
 
 
 class Process(Record):
@@ -136,16 +138,15 @@ def read_stacks(attempt: Path) -> list[NodeStacks]:
     """Return each node's latest answer."""
     answers = []
     for node, folder in training_nodes(attempt).items():
-        with suppress(OSError):
-            list(folder.iterdir())  # makes an NFS client see a file that was replaced
         with suppress(ValidationError):
-            answer = NodeStacks.model_validate_json(read_bytes(folder / layout.STACKS))
+            answer = NodeStacks.model_validate_json(read_bytes(fresh(folder / layout.STACKS)))
             answers.append(answer.model_copy(update={"node": node}))
     return answers
 
 
 def own_frame(stack: Sequence[Frame]) -> Frame | None:
     """Return the innermost frame of the user's own code; failing that, of a library above the framework."""
+    stack = [frame for frame in stack if f"/{layout.PACKAGE}/" not in frame.file]
     libraries = [frame for frame in stack if not _STANDARD.search(frame.file)]
     own = (frame for frame in libraries if not _INSTALLED.search(frame.file) and "/bin/" not in frame.file)
     above = (frame for frame in libraries if not _FRAMEWORK.search(frame.file))

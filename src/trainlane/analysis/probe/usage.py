@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from statistics import fmean
@@ -11,13 +11,13 @@ from typing import NamedTuple
 from trainlane.analysis.probe.files import Sample
 
 Window = tuple[float, float]
-Series = list[tuple[float, float]]
+TimeSeries = list[tuple[float, float]]
 
 USAGE_FILE = "devices.csv"
 _MIB_PER_GIB = 1024
 _JOULES_PER_KWH = 3.6e6
-_ROWS_PER_NODE = 240
-# Power is taken to stay as it was for this long before the first reading and after the last.
+MOST_ROWS = 240  # of one node and attempt
+# Power is extrapolated as constant for this long before the first reading and after the last.
 _MAX_UNSEEN_S = 30
 _MAX_UNSEEN_SHARE = 0.1
 
@@ -63,25 +63,21 @@ def within(samples: Sequence[Sample], window: Window | None) -> list[Sample]:
     return [s for s in samples if s.devices and (window is None or window[0] <= s.time <= window[1])]
 
 
-def node_means(
-    nodes: Mapping[int, Sequence[Sample]], value: Callable[[Sample], float | None], window: Window | None
-) -> list[float]:
-    """Return each node's mean over time, or its nearest reading if the window holds none."""
-    means = []
-    for samples in nodes.values():
-        readings = within(samples, window)
-        if window and not readings:
-            readings = sorted(within(samples, None), key=lambda sample: abs(sample.time - fmean(window)))[:1]
-        if series := _series(readings, value):
-            span = series[-1][0] - series[0][0]
-            means.append(_integral(series) / span if span else series[0][1])
-    return means
+def node_mean(
+    samples: Sequence[Sample], value: Callable[[Sample], float | None], window: Window | None
+) -> float | None:
+    """Return a node's mean over time, or its nearest reading if the window holds none."""
+    readings = within(samples, window)
+    if window and not readings:
+        readings = sorted(within(samples, None), key=lambda sample: abs(sample.time - fmean(window)))[:1]
+    if not (series := _series(readings, value)):
+        return None
+    span = series[-1][0] - series[0][0]
+    return _integral(series) / span if span else series[0][1]
 
 
-def peak_memory_gib(nodes: Mapping[int, Sequence[Sample]]) -> float | None:
-    peaks = [
-        s.peak_device_mib for samples in nodes.values() for s in samples if s.peak_device_mib is not None
-    ]
+def peak_memory_gib(samples: Sequence[Sample]) -> float | None:
+    peaks = [sample.peak_device_mib for sample in samples if sample.peak_device_mib is not None]
     return max(peaks) / _MIB_PER_GIB if peaks else None
 
 
@@ -92,24 +88,22 @@ def energy_kwh(samples: Sequence[Sample], ended: float | None) -> float | None:
         return None
     start, end = samples[0].time, max(ended or 0, samples[-1].time)
     series = [(start, series[0][1]), *series, (end, series[-1][1])]
-    # Of a long job only some thousands of samples are read, so their usual gap grows with it.
+    # Of a long job only some samples are read, so their usual gap grows with it.
     allowed_s = max(_MAX_UNSEEN_S, (end - start) * _MAX_UNSEEN_SHARE)
     if any(after - before > allowed_s for (before, _), (after, _) in pairwise(series)):
         return None
     return _integral(series) / _JOULES_PER_KWH
 
 
-def usage_rows(attempt: int, nodes: Mapping[int, Sequence[Sample]]) -> list[Usage]:
-    """Return an attempt's rows, few enough to draw."""
-    rows = []
-    for node, samples in nodes.items():
-        readings = within(samples, None)
-        size = -(-len(readings) // _ROWS_PER_NODE) or 1
-        for part in (readings[start : start + size] for start in range(0, len(readings), size)):
-            busy, memory, power = (_mean(map(value, part), 3) for value in (utilization, memory_gib, power_w))
-            rows.append(
-                Usage(attempt, node, round(fmean(sample.time for sample in part), 2), busy, memory, power)
-            )
+def usage_rows(attempt: int, node: int, samples: Sequence[Sample], most: int = MOST_ROWS) -> list[Usage]:
+    """Return a node's rows, few enough to draw."""
+    rows, readings = [], within(samples, None)
+    size = -(-len(readings) // most) or 1
+    for part in (readings[start : start + size] for start in range(0, len(readings), size)):
+        busy, memory, power = (_mean(map(value, part), 3) for value in (utilization, memory_gib, power_w))
+        rows.append(
+            Usage(attempt, node, round(fmean(sample.time for sample in part), 2), busy, memory, power)
+        )
     return rows
 
 
@@ -130,11 +124,11 @@ def read_usage_csv(text: str) -> list[Usage]:
     return rows
 
 
-def _series(samples: Iterable[Sample], value: Callable[[Sample], float | None]) -> Series:
+def _series(samples: Iterable[Sample], value: Callable[[Sample], float | None]) -> TimeSeries:
     return [(sample.time, found) for sample in samples if (found := value(sample)) is not None]
 
 
-def _integral(series: Series) -> float:
+def _integral(series: TimeSeries) -> float:
     return sum((end - start) * (first + last) / 2 for (start, first), (end, last) in pairwise(series))
 
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainlane.analysis.report.comparisons import Scaling
 from trainlane.analysis.report.palette import Palette
+from trainlane.analysis.report.scaling import Scaling
 from trainlane.analysis.report.svg import FEW_POINTS, Chart, Line, line_chart
 from trainlane.core.records.results import Curve, Trend
 
@@ -27,6 +27,8 @@ def curve_charts(named: Sequence[NamedCurve], tolerance: float | None) -> list[C
         ]
 
     charts = [line_chart("Loss by step", losses)] if (losses := lines("loss")) else []
+    if evaluations := lines("eval_loss"):
+        charts.append(line_chart("Evaluation loss by step", evaluations))
     if tolerance and (errors := lines("parity_error")):
         charts.append(_error_chart(errors, tolerance))
     if times := lines("step_time_s"):

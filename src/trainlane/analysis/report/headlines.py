@@ -1,12 +1,12 @@
 """The sentences that head a result: how the run ended, and what went wrong."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 
 from trainlane.analysis.history.regression import MIN_RUNS, RUNS_TO_ALERT
 from trainlane.analysis.runs.formatting import counted, format_change, format_value, label
 from trainlane.analysis.runs.rows import RowLabeler, by_job, rows_of
+from trainlane.analysis.runs.verdict import training_flaw
 from trainlane.core.records.results import Failure, RunResult, Status, Trend
 
 
@@ -107,33 +107,41 @@ def finding_groups(result: RunResult) -> list[FindingGroup]:
 
 def tone(result: RunResult) -> str:
     """Return the run's status, or `warned` if it succeeded with something that a person must know."""
-    warned = (
-        finding_groups(result) or flagged_trends(result) or divergences(result) or unknown_parities(result)
-    )
+    warned = finding_groups(result) or flagged_trends(result) or warnings(result)
     return "warned" if result.status == "succeeded" and warned else result.status
 
 
-def divergences(result: RunResult) -> list[str]:
+def warnings(result: RunResult) -> list[str]:
+    """Return what a person must know that is neither a failure, a finding nor a trend."""
+    return [*result.warnings, *_divergences(result), *_pending(result)]
+
+
+def _divergences(result: RunResult) -> list[str]:
     """Return a sentence about jobs that succeeded with a non-finite loss, in results from before findings."""
     rows = rows_of(result)
     name = RowLabeler(rows)
     names = [
         name(row)
         for row in rows
-        if row.status == "succeeded" and not math.isfinite(row.values.get("loss", 0))
-        if not any(finding.kind == "nonfinite-loss" for job in row.results for finding in job.findings)
+        if row.status == "succeeded" and any(training_flaw(job) and not job.findings for job in row.results)
     ]
     more = f" and {len(names) - 1} more" if len(names) > 1 else ""
     return [f"{names[0]}{more} ended with a loss that is NaN or infinite"] if names else []
 
 
-def unknown_parities(result: RunResult) -> list[str]:
-    """Return a sentence for each reason why a parity that the pipeline asks for could not be judged."""
-    parities = (job.parity for point in result.points for job in point.jobs.values() if job.parity)
-    reasons = Counter(each.reason for each in parities if each.required and each.verdict == "unknown")
-    return [
-        f"the parity of {counted(count, 'job')} is unknown: {reason}" for reason, count in reasons.items()
+def _pending(result: RunResult) -> list[str]:
+    """Return a sentence for each reason why a required parity, or an upload, still waits."""
+    jobs = [job for point in result.points for job in point.jobs.values()]
+    parities = (job.parity for job in jobs if job.parity and job.parity.required)
+    reasons = Counter(each.reason for each in parities if each.verdict == "pending")
+    lines = [
+        f"the parity of {counted(count, 'job')} is pending: {reason}" for reason, count in reasons.items()
     ]
+    if waiting := sum(job.status == "succeeded" and bool(job.waiting_uploads) for job in jobs):
+        lines.append(
+            f"the upload of {counted(waiting, 'job')} has not been made; `trainlane resume` completes it"
+        )
+    return lines
 
 
 def skips(result: RunResult) -> list[str]:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trainlane.analysis.report import charts, comparisons
+from trainlane.analysis.report import charts, scaling
 from trainlane.analysis.report.activity import is_eventful
 from trainlane.analysis.report.charts import NamedCurve
 from trainlane.analysis.report.curves import rows_to_draw
 from trainlane.analysis.report.headlines import (
     FailureGroup,
     FindingGroup,
-    divergences,
     failure_groups,
     finding_groups,
     flagged_trends,
@@ -18,11 +17,11 @@ from trainlane.analysis.report.headlines import (
     status_line,
     tone,
     trend_verdict,
-    unknown_parities,
+    warnings,
 )
 from trainlane.analysis.report.own_pages import OwnPage, own_pages
 from trainlane.analysis.report.palette import HUES, Palette
-from trainlane.analysis.report.rankings import Ranking, rankings
+from trainlane.analysis.report.rankings import NOT_VERIFIED, TOO_CLOSE, RankingTable, ranking_table
 from trainlane.analysis.report.svg import Chart
 from trainlane.analysis.report.tables import Table, parity_table, points_table, trends_table
 from trainlane.analysis.report.timeline import JobTime, job_time
@@ -36,6 +35,7 @@ from trainlane.analysis.runs.formatting import (
     label,
     label_with_unit,
 )
+from trainlane.analysis.runs.ranking import COST, ENERGY, rankings_of
 from trainlane.analysis.runs.rows import (
     Row,
     RowLabeler,
@@ -47,7 +47,7 @@ from trainlane.analysis.runs.rows import (
     varying_params,
 )
 from trainlane.core import clock
-from trainlane.core.records.results import Activity, RunResult, Trend
+from trainlane.core.records.results import Activity, Ranking, RunResult, Trend
 
 ROWS_IN_PLAN_ORDER = 24
 MAX_TREND_CHARTS = 6
@@ -61,8 +61,7 @@ class JobSection:
     ranked: bool
     tiles: list[tuple[str, str]]
     fastest: str | None
-    accelerators: Table | None
-    rankings: list[Ranking]
+    rankings: list[RankingTable]
     scaling: Table | None
     scaling_chart: Chart | None
     scaling_legend: list[tuple[str, str]]
@@ -104,9 +103,10 @@ class Page:
 
 def page(result: RunResult) -> Page:
     rows = rows_of(result)
-    # Jobs with metrics first: the reader did not come for the one that prepares the data.
+    # Jobs with metrics come before those with none, such as data preparation.
     jobs = sorted(by_job(rows).items(), key=lambda item: not any(row.values for row in item[1]))
     palette = _palette(result, [group for _, group in jobs])
+    rankings = rankings_of(result)
     trend_figures = _trend_figures(result.trends, {row.series: palette.points[row.points[0]] for row in rows})
     return Page(
         result=result,
@@ -115,10 +115,13 @@ def page(result: RunResult) -> Page:
         when=_when(result),
         findings=finding_groups(result),
         flagged=[sentence for _, sentence in flagged_trends(result)],
-        remarks=[*divergences(result), *unknown_parities(result), *skips(result)],
+        remarks=[*warnings(result), *skips(result)],
         problems=failure_groups(result),
         own_pages=own_pages(rows),
-        jobs=[_section(job, group, result, palette) for job, group in jobs],
+        jobs=[
+            _section(job, group, result, palette, [it for it in rankings if it.job == job])
+            for job, group in jobs
+        ],
         colours=palette.points,
         trends=trends_table(result.trends) if trend_figures else None,
         trend_figures=trend_figures,
@@ -145,7 +148,7 @@ def _palette(result: RunResult, jobs: list[list[Row]]) -> Palette:
     rows = [row for group in jobs for row in group]
     charted = {each.point for each in result.curves} | {each.point for each in result.activities}
     for group in jobs:
-        if len(scalings := comparisons.scalings(group)) <= charts.MAX_SCALING_LINES:
+        if len(scalings := scaling.scalings(group)) <= charts.MAX_SCALING_LINES:
             charted |= {each.point for each in scalings}
     firsts = {row.points[0] for row in rows}
     drawn = {row.points[0] for row in rows if len(firsts) <= len(HUES) or charted.intersection(row.points)}
@@ -168,7 +171,9 @@ def _times(rows: list[Row], activities: list[Activity], palette: Palette) -> lis
     ]
 
 
-def _section(job: str, rows: list[Row], run: RunResult, palette: Palette) -> JobSection:
+def _section(
+    job: str, rows: list[Row], run: RunResult, palette: Palette, rankings: list[Ranking]
+) -> JobSection:
     name, speed = RowLabeler(rows), common_speed(rows)
     ranked = speed is not None and len(rows) > ROWS_IN_PLAN_ORDER
     by_point = {curve.point: curve for curve in run.curves if curve.job == rows[0].job_name}
@@ -181,7 +186,7 @@ def _section(job: str, rows: list[Row], run: RunResult, palette: Palette) -> Job
         for row in rows_to_draw([row for row in rows if by_point.keys() & row.points])
     ]
     parities = [each.parity for row in rows for each in row.results if each.parity]
-    scalings = comparisons.scalings(rows)
+    scalings = scaling.scalings(rows)
     keys = charts.scaling_keys(scalings, palette)
     best = fastest_first(rows)[0]
     results = [result for row in rows for result in row.results if result.devices or result.metrics]
@@ -190,12 +195,9 @@ def _section(job: str, rows: list[Row], run: RunResult, palette: Palette) -> Job
         points=points_table(fastest_first(rows) if ranked else rows, job=False),
         ranked=ranked,
         tiles=_tiles(best) if best.measured and (len(rows) == 1 or (speed and not best.unranked)) else [],
-        fastest=f"fastest{' per device' * speed.endswith('_per_device')}: {name(best)}"
-        if speed and len(rows) > 1 and not best.unranked
-        else None,
-        accelerators=comparisons.accelerators_table(rows),
-        rankings=rankings(rows),
-        scaling=comparisons.scaling_table(scalings) if scalings else None,
+        fastest=_fastest(name(best), best, speed, rankings) if speed and len(rows) > 1 else None,
+        rankings=[ranking_table(each, rows) for each in rankings],
+        scaling=scaling.scaling_table(scalings) if scalings else None,
         scaling_chart=charts.scaling_chart(scalings, [colour for colour, _ in keys]) if scalings else None,
         scaling_legend=list(dict.fromkeys(keys)),
         curves=charts.curve_charts(named, parities[0].tolerance if parities else None),
@@ -208,6 +210,19 @@ def _section(job: str, rows: list[Row], run: RunResult, palette: Palette) -> Job
         partial=any(row.values and not row.measured for row in rows),
         repeated=any(len(row.results) > 1 for row in rows),
     )
+
+
+def _fastest(name: str, best: Row, speed: str, rankings: list[Ranking]) -> str | None:
+    if best.unranked:
+        return None
+    first = [
+        row for each in rankings if each.metric not in (COST, ENERGY) for row in each.rows if row.rank == 1
+    ]
+    if len(first) > 1:
+        name = f"{TOO_CLOSE} between {' and '.join(row.accelerator for row in first)}"
+    unverified = [row.accelerator for row in first if row.parity in ("unknown", "pending")]
+    remark = f" ({', '.join(unverified)}: {NOT_VERIFIED})" if unverified else ""
+    return f"fastest{' per device' * speed.endswith('_per_device')}: {name}{remark}"
 
 
 def _tiles(row: Row) -> list[tuple[str, str]]:

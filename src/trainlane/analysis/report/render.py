@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from trainlane.analysis.report.markup import csv_text, from_template
+from trainlane.analysis.csv_text import csv_text
+from trainlane.analysis.report.markup import from_template
 from trainlane.analysis.report.page import page
 from trainlane.analysis.runs.formatting import COLUMNS, numbers
 from trainlane.core.atomic import to_json

@@ -112,21 +112,33 @@ def parity_table(rows: Sequence[Row]) -> Table | None:
             Cell(names.get(parity.baseline or "", parity.baseline or "-")),
             Cell(parity.verdict, tone=parity.verdict, note=one_line(parity.reason or "", 120)),
             Cell(format_error(parity.mean_error), numeric=True),
+            Cell(format_error(parity.end_error), numeric=True),
             Cell(format_error(parity.max_error), numeric=True),
             Cell("-" if parity.first_step_over is None else f"{parity.first_step_over:,}", numeric=True),
             Cell(f"{parity.steps:,}", numeric=True),
         ]
         for row, parity in sorted(judged, key=lambda each: -(each[1].mean_error or 0))
     ]
-    header = ["Point", "Baseline", "Verdict", "Mean error", "Largest", "First step over", "Steps"]
+    header = [
+        "Point",
+        "Baseline",
+        "Verdict",
+        "Mean error",
+        "At the end",
+        "Largest",
+        "First step over",
+        "Steps",
+    ]
     return Table(header, lines) if lines else None
 
 
 def trends_table(trends: Sequence[Trend], *, ids: bool = False) -> Table:
     names = identities(trends, job=ids or len({trend.job for trend in trends}) > 1)
+    several = len({trend.cluster for trend in trends}) > 1
     lines = [
         [
             *([Cell(trend.series)] if ids else []),
+            *([Cell(trend.cluster or "-")] if several else []),
             *cells,
             Cell((trend.failed_at or trend.last_at or "-")[:10]),
             Cell(label(trend.metric)),
@@ -139,14 +151,14 @@ def trends_table(trends: Sequence[Trend], *, ids: bool = False) -> Table:
         for trend, cells in zip(trends, names.rows, strict=True)
     ]
     metrics = ["Last run", "Metric", "Latest", "Median", "Change", "Limit", "Verdict"]
-    return Table([*(["Series"] if ids else []), *names.header, *metrics], lines)
+    return Table([*["Series"] * ids, *["Cluster"] * several, *names.header, *metrics], lines)
 
 
 def _parity(row: Row) -> Cell:
     parity = row.representative[1].parity
     if parity is None:
         return Cell("-")
-    note = "" if parity.verdict == "unknown" else f"({format_error(parity.mean_error)})"
+    note = "" if parity.verdict in ("unknown", "pending") else f"({format_error(parity.deciding_error)})"
     return Cell(parity.verdict, tone=parity.verdict, note=note)
 
 

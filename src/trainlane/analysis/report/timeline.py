@@ -17,6 +17,7 @@ KINDS: dict[SpanKind, str] = {
     "productive": "Training",
     "repeated": "Steps done again",
     "paused": "Paused",
+    "shutdown": "Finishing",
     "lost": "Lost",
 }
 _STANDS_OUT_BY = 0.15  # of the median node's value
@@ -115,7 +116,7 @@ def _attempt_bars(job: JobResult, activity: Activity, start: float, length: floa
 
 
 def _usage_charts(nodes: Sequence[NodeUsage], colour: str, start: float, length: float) -> list[Chart]:
-    """Draw a line for each node. One that is far from the others is dark, and named."""
+    """Draw a line for each node. An outlier is dark and labelled."""
     readings: list[tuple[str, Callable[[NodeUsage], float | None]]] = [
         ("Utilization", lambda node: node.utilization),
         ("Memory (GiB)", lambda node: node.peak_memory_gib),
@@ -165,7 +166,7 @@ def _standing_out(values: dict[int, float]) -> int | None:
     if len(values) < 2:
         return None
     usual = median(values.values())
-    # Of two nodes both are as far from their median, and the lower one is the news.
+    # Two nodes are equally far from their median, so only the lower one counts as an outlier.
     node = max(values, key=lambda node: (round(abs(values[node] - usual), 6), -values[node]))
     return node if abs(values[node] - usual) > _STANDS_OUT_BY * abs(usual) else None
 

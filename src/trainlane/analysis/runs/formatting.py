@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from trainlane.configs.schema.metrics import METRICS, SPEEDS, direction
-from trainlane.core.records.results import Better, JobResult
+from trainlane.configs.schema.metrics import METRICS, SPEEDS, Better, direction
+from trainlane.configs.text import printable
+from trainlane.core.records.results import JobResult
 
 COLUMNS = tuple(name for name, spec in METRICS.items() if spec.heading)
 """The built-in metrics that result tables show, in order."""
@@ -107,4 +108,6 @@ def one_line(text: str, limit: int = 60) -> str:
 
     Newlines and control characters in a value would break a table or a terminal.
     """
-    return clip("".join(letter if letter.isprintable() else " " for letter in text[: limit + 1]), limit)
+    return clip(
+        "".join(letter if letter.isprintable() else " " for letter in printable(text)[: limit + 1]), limit
+    )

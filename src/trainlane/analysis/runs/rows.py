@@ -5,9 +5,11 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 from pydantic import Field
 
+from trainlane.analysis.metrics.nonfinite import NAN_LOSS
 from trainlane.analysis.runs.formatting import (
     COLUMNS,
     LARGEST,
@@ -18,12 +20,17 @@ from trainlane.analysis.runs.formatting import (
     speed_metric,
 )
 from trainlane.analysis.runs.series import series_id, settings, was_measured
-from trainlane.core.records.results import JobResult, RunResult, SeriesKey, Status
+from trainlane.configs.schema.metrics import rests_on_tokens
+from trainlane.core.records.results import JobResult, ParityVerdict, RunResult, SeriesKey, Status
+
+_DIFFERS = "its loss differs"
 
 
 class Row(SeriesKey):
     points: list[str] = Field(default_factory=list)
     results: list[JobResult] = Field(default_factory=list)
+    disqualified: str | None = None
+    """Why its accelerator gets no rank, for what it did at any point of any job."""
 
     # By identity: two runs may have rows that are alike.
     __eq__ = object.__eq__
@@ -69,15 +76,25 @@ class Row(SeriesKey):
 
     @cached_property
     def unranked(self) -> str | None:
-        """Return why the row's speed must not win a ranking: it was the speed of a wrong result."""
-        if any(map(_differs, self.results)):
-            return "its loss differs"
-        diverged = any(finding.kind == "diverged" for result in self.results for finding in result.findings)
-        return "its loss diverged" if diverged or not math.isfinite(self.values.get("loss", 0)) else None
+        """Return why the row's speed must not win a ranking: it may be the speed of a wrong result."""
+        if not math.isfinite(self.values.get("loss", 0)):
+            return self.disqualified or "its loss diverged"
+        own = (each.spec.unranked for job in self.results for each in job.findings)
+        return next(filter(None, (self.disqualified, *own)), None)
+
+    @property
+    def parity(self) -> ParityVerdict | None:
+        """Return the least favourable verdict on its loss. Only a baseline has none."""
+        if self.disqualified == _DIFFERS:
+            return "differs"
+        measured = list(filter(was_measured, self.results))
+        verdicts = {job.parity.verdict if job.parity else None for job in measured if "loss" in job.metrics}
+        worst_first: tuple[ParityVerdict | None, ...] = ("unknown", "pending", "matches", None)
+        return next((each for each in worst_first if each in verdicts), "unknown")
 
     @cached_property
     def samples(self) -> dict[str, list[float]]:
-        """Return each metric's value in each repeat. Repeats that broke off count only if all of them did."""
+        """Return each metric's value in each repeat. Interrupted repeats count only if all were."""
         samples: dict[str, list[float]] = {}
         for result in filter(was_measured, self.results) if self.measured else self.results:
             for name, value in numbers(result.metrics).items():
@@ -105,6 +122,7 @@ class Row(SeriesKey):
 def rows_of(result: RunResult) -> list[Row]:
     """Return the run's rows in plan order. A `once` job that points share is one row with one result."""
     rows: dict[str, Row] = {}
+    out = _disqualified(result)
     for point in result.points:
         for own_name, job in point.jobs.items():
             name = f"{point.pipeline}/{own_name}" if point.pipeline else own_name
@@ -117,6 +135,7 @@ def rows_of(result: RunResult) -> list[Row]:
                     nodes=job.nodes,
                     devices=job.devices,
                     params=settings(own_name, job.params),
+                    disqualified=out.get((point.pipeline, job.accelerator)),
                 )
             if not (job.once and job in rows[key].results):
                 rows[key].points.append(point.id)
@@ -145,18 +164,34 @@ def metric_columns(rows: Iterable[Row]) -> list[str]:
 
 
 def common_speed(rows: Iterable[Row]) -> str | None:
-    return speed_metric({name for row in rows for name in row.comparable})
+    rows = list(rows)
+    names = {name for row in rows for name in row.comparable}
+    return speed_metric(names if count_tokens_alike(rows) else {*filterfalse(rests_on_tokens, names)})
+
+
+def count_tokens_alike(rows: Iterable[Row]) -> bool:
+    """Return False if some rows' tokens include padding and others' do not. Those cannot be ranked."""
+    return len({result.metrics.get("token_count") for row in rows for result in row.results} - {None}) < 2
 
 
 def fastest_first(rows: Sequence[Row]) -> list[Row]:
     """Sort rows by speed. Those with a wrong loss follow the others, and those with no speed come last."""
-    metric = common_speed(rows)
-    if metric is None:
-        return list(rows)
+    metric = common_speed(rows) or ""
+    return [*best_first(rows, metric), *(row for row in rows if metric not in row.comparable)]
+
+
+def best_first(rows: Iterable[Row], metric: str) -> list[Row]:
+    """Sort the rows that have a metric by it. Those with a wrong loss follow the others."""
     sign = 1 if better(metric) == "lower" else -1
-    timed = [row for row in rows if metric in row.comparable]
-    timed.sort(key=lambda row: (bool(row.unranked), sign * row.comparable[metric]))
-    return [*timed, *(row for row in rows if metric not in row.comparable)]
+    having = (row for row in rows if metric in row.comparable)
+    return sorted(having, key=lambda row: (bool(row.unranked), sign * row.comparable[metric]))
+
+
+def by_accelerator(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    chips: dict[str, list[Row]] = {}
+    for row in rows:
+        chips.setdefault(row.accelerator, []).append(row)
+    return chips
 
 
 def scale(item: SeriesKey) -> str:
@@ -181,20 +216,48 @@ def format_params(params: Mapping[str, str], names: Iterable[str]) -> str:
 class RowLabeler:
     """Names a row by the fields in which it differs from the other rows of its group."""
 
-    def __init__(self, items: Sequence[SeriesKey]) -> None:
+    def __init__(self, items: Sequence[SeriesKey], *, with_scale: bool = False) -> None:
         self._jobs = len({item.job for item in items}) > 1
         self._accelerators = len({item.accelerator for item in items}) > 1
-        self._scales = len({(item.job, scale(item)) for item in items}) > len({item.job for item in items})
+        scales = {(item.job, scale(item)) for item in items}
+        self._scales = with_scale or len(scales) > len({item.job for item in items})
         self._params = varying_params(items)
 
     def __call__(self, item: SeriesKey) -> str:
         parts = (
             item.job if self._jobs else "",
             item.accelerator if self._accelerators else "",
-            scale(item) if self._scales else "",
+            scale(item) if self._scales and item.nodes else "",
             format_params(item.params, self._params),
         )
         return " ".join(filter(None, parts)) or item.job
+
+
+def _disqualified(result: RunResult) -> dict[tuple[str | None, str], str]:
+    """Return why an accelerator gets no rank, by pipeline. A NaN counts where another one had none."""
+    jobs = [
+        (point.pipeline, (name, *sorted(settings(name, job.params).items())), job)
+        for point in result.points
+        for name, job in point.jobs.items()
+    ]
+    finite = {
+        (pipeline, work)
+        for pipeline, work, job in jobs
+        if was_measured(job) and math.isfinite(numbers(job.metrics).get("loss", math.nan))
+    }
+    return {
+        (pipeline, job.accelerator): why
+        for pipeline, work, job in jobs
+        if (why := _disqualification(job, can_be_finite=(pipeline, work) in finite))
+    }
+
+
+def _disqualification(job: JobResult, *, can_be_finite: bool) -> str | None:
+    return (
+        _DIFFERS
+        if _differs(job) or (can_be_finite and job.cause == NAN_LOSS)
+        else next((it.spec.unranked for it in job.findings if it.spec.disqualifies), None)
+    )
 
 
 def _differs(result: JobResult) -> bool:

@@ -1,50 +1,62 @@
-"""Reading a job's loss and step time back from its steps.csv."""
+"""Some columns of a job's steps.csv, as machine numbers, since it may have millions of rows."""
 
-import csv
-import io
-import math
-from itertools import pairwise
-from typing import NamedTuple
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, repeat
+from typing import IO, NamedTuple
 
-from trainlane.analysis.runs.formatting import LARGEST
+from trainlane.analysis.runs.step_file import DAMAGED, read_batches
+from trainlane.configs.schema.metrics import EVALUATION_LOSSES
 
-Points = list[tuple[float, float]]
+
+@dataclass(frozen=True)
+class Points:
+    """Pairs of step and value."""
+
+    steps: Sequence[float] = ()
+    values: Sequence[float] = ()
+    present: Sequence[int] | None = None
+    """Which of the steps have a value, unless all do."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[tuple[float, float]]:
+        return zip(compress(self.steps, self.present or repeat(1)), self.values, strict=True)
 
 
 class StepTable(NamedTuple):
-    """Pairs of step and value, for the records that have that value."""
-
-    loss: Points
-    step_time_s: Points
+    columns: dict[str, Points]
     numbered: bool
     """False if the steps are the records' positions: some logs print no step, or count anew in each epoch."""
 
+    @property
+    def loss(self) -> Points:
+        return self.columns.get("loss", Points())
 
-def read_step_table(content: bytes | None) -> StepTable:
-    """Parse a steps.csv. One that is absent or damaged gives no points."""
+    @property
+    def eval_loss(self) -> Points:
+        return next((self.columns[name] for name in EVALUATION_LOSSES if name in self.columns), Points())
+
+    @property
+    def step_time_s(self) -> Points:
+        return self.columns.get("step_time_s", Points())
+
+
+def read_step_table(file: IO[bytes], names: Collection[str]) -> StepTable:
+    """Read these columns of a steps.csv. One that is empty or damaged gives no points."""
+    printed, numbered = array("d"), True
+    read = {name: (array("d"), bytearray()) for name in names}
     try:
-        rows = csv.DictReader(io.StringIO((content or b"").decode(), newline=""))
-        records = [
-            (_number(row["step"]), _number(row["loss"]), _number(row["step_time_s"]))
-            for row in rows
-            if row["loss"] or row["step_time_s"]
-        ]
-    except (KeyError, ValueError, csv.Error):
-        records = []
-    steps = [math.nan if step is None else step for step, _, _ in records]
-    numbered = all(earlier <= later < LARGEST for earlier, later in pairwise([0.0, *steps]))
-    if not numbered:
-        steps = [float(number) for number in range(1, len(records) + 1)]
-    loss, time = (
-        [
-            (step, value)
-            for step, record in zip(steps, records, strict=True)
-            if (value := record[column]) is not None
-        ]
-        for column in (1, 2)
-    )
-    return StepTable(loss, time, numbered)
-
-
-def _number(cell: str | None) -> float | None:
-    return float(cell) if cell else None
+        for batch in read_batches(file, names):
+            for name, cells in batch.cells.items():
+                values, present = read[name]
+                values.extend(map(float, filter(None, cells)))
+                present += bytes(len(printed) - len(present)) + bytes(map(bool, cells))
+            printed.extend(batch.steps)
+            numbered = batch.numbered
+    except DAMAGED:
+        return StepTable({}, True)
+    steps = printed if numbered else range(1, len(printed) + 1)
+    return StepTable({name: Points(steps, *each) for name, each in read.items() if each[0]}, numbered)

@@ -3,13 +3,15 @@
 import math
 import os
 import re
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from typing import TYPE_CHECKING
 
-from trainlane.analysis.load_results import StoredRun
 from trainlane.analysis.runs.formatting import one_line
-from trainlane.analysis.trackers.scalars import TrackedJob, tracked_jobs
+from trainlane.analysis.runs.stored_run import StoredRun
+from trainlane.analysis.trackers.scalars import Scalars, TrackedJob, tracked_jobs
 from trainlane.configs.errors import WorkError
 from trainlane.configs.extras import needing_extra
 from trainlane.core import clock
@@ -63,7 +65,9 @@ def _export(client: "MlflowClient", experiment: str, job: TrackedJob, result: Ru
     from mlflow.entities import Metric, Param
 
     identity = digest([result.cluster, job.name])[:32]
-    content = digest([job.result.model_dump(mode="json"), job.scalars])[:32]
+    curves = _thinned(job.scalars)
+    digests = {name: digest(list(curve)) for name, curve in curves.items()}
+    content = digest([job.result.model_dump(mode="json"), digests])[:32]
     earlier = client.search_runs([experiment], f"tags.`{_ID}` = '{identity}'")
     whole = next((each for each in earlier if each.data.tags.get(_CONTENT) == content), None)
     for other in (each for each in earlier if each is not whole):
@@ -81,18 +85,31 @@ def _export(client: "MlflowClient", experiment: str, job: TrackedJob, result: Ru
         "trainlane.findings": " ".join(dict.fromkeys(finding.kind for finding in job.result.findings)),
     }
     made = client.create_run(experiment, started_ms, {name: it for name, it in tags.items() if it}, job.name)
-    metrics = [
-        Metric(_allowed(name), value, started_ms, step)
-        for name, values in job.scalars.items()
-        for step, value in values[:: -math.ceil(len(values) / MOST_STEPS)][::-1]
-    ]
+    final = job.scalars.final.items()
+    metrics = [Metric(_allowed(name), value, started_ms, job.scalars.last_step) for name, value in final]
     params = {_allowed(name): value[:_LONGEST_VALUE] for name, value in job.settings.items()}
     run_id = str(made.info.run_id)
     client.log_batch(run_id, metrics, [Param(name, value) for name, value in params.items()])
+    for name, curve in curves.items():
+        pairs = zip(map(int, curve[::2]), curve[1::2], strict=True)
+        client.log_batch(run_id, [Metric(_allowed(name), value, started_ms, step) for step, value in pairs])
     status = "FINISHED" if job.result.status == "succeeded" else "FAILED"
     client.set_terminated(run_id, status, int(clock.epoch(result.finished_at) * 1000))
     client.set_tag(run_id, _CONTENT, content)  # last, since it says that the run is whole
     return run_id
+
+
+def _thinned(scalars: Scalars) -> dict[str, "array[float]"]:
+    """Return at most MOST_STEPS of each curve, with its last, as step and value in turn."""
+    curves, left = {name: array("d") for name in scalars.counts}, dict(scalars.counts)
+    for steps, columns in scalars.batches():
+        for name, cells in columns.items():
+            stride = math.ceil(scalars.counts[name] / MOST_STEPS)
+            pairs = list(compress(zip(steps, cells, strict=True), cells))
+            for step, cell in pairs[(left[name] - 1) % stride :: stride]:
+                curves[name].extend((step, float(cell)))
+            left[name] -= len(pairs)
+    return curves
 
 
 def _allowed(name: str) -> str:

@@ -1,17 +1,23 @@
 """Exporting a run as TensorBoard's event files."""
 
-import tempfile
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
-from trainlane.analysis.load_results import StoredRun
+import anycrc
+
+from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.analysis.trackers.scalars import TrackedJob, tracked_jobs
 from trainlane.configs.errors import WorkError
 from trainlane.configs.extras import needing_extra
-from trainlane.core.atomic import write_atomic
+from trainlane.core.atomic import replacing
 from trainlane.core.storage.store import clean_key
 
 # Always the same, so that a second export replaces the first.
 _FILE = "events.out.tfevents.0.trainlane"
+_CRC = anycrc.Model("CRC32C").calc
 
 
 def export_to_tensorboard(run: StoredRun, root: Path) -> list[str]:
@@ -20,28 +26,51 @@ def export_to_tensorboard(run: StoredRun, root: Path) -> list[str]:
     for job in tracked_jobs(run):
         folder = root / clean_key(job.name)
         try:
-            write_atomic(folder / _FILE, _events(job))
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / _FILE) as file:
+                file.writelines(map(_record, _events(job)))
         except OSError as error:
             raise WorkError(f"cannot write in {folder}: {error.strerror}") from None
         folders.append(str(folder))
     return folders
 
 
-def _events(job: TrackedJob) -> bytes:
+def _events(job: TrackedJob) -> Iterator[bytes]:
     with needing_extra("trackers", "exporting to TensorBoard"):
         from tensorboardX.proto.event_pb2 import Event
-        from tensorboardX.proto.summary_pb2 import Summary
-        from tensorboardX.record_writer import RecordWriter
 
-    steps: dict[int, list[Summary.Value]] = {}
-    for name, values in job.scalars.items():
-        for step, value in values:
-            steps.setdefault(step, []).append(Summary.Value(tag=name, simple_value=value))
-    with tempfile.TemporaryDirectory() as scratch:
-        writer = RecordWriter(f"{scratch}/events")
-        writer.write(Event(wall_time=job.started_s, file_version="brain.Event:2").SerializeToString())
-        for step in sorted(steps):
-            event = Event(wall_time=job.started_s, step=step, summary=Summary(value=steps[step]))
-            writer.write(event.SerializeToString())
-        writer.close()
-        return Path(scratch, "events").read_bytes()
+    @lru_cache(maxsize=64)
+    def blank(names: tuple[str, ...]) -> tuple[Any, list[Any]]:
+        """Return an event to fill in again and again, which is many times quicker than making each."""
+        event = Event(wall_time=job.started_s)
+        return event, [event.summary.value.add(tag=name) for name in names]
+
+    def encoded(step: int, names: tuple[str, ...], numbers: Iterable[float]) -> bytes:
+        event, values = blank(names)
+        event.step = step
+        for value, number in zip(values, numbers, strict=True):
+            value.simple_value = number
+        return bytes(event.SerializeToString())
+
+    yield Event(wall_time=job.started_s, file_version="brain.Event:2").SerializeToString()
+    for steps, columns in job.scalars.batches():
+        for step, cells in zip(steps, zip(*columns.values(), strict=True), strict=True):
+            yield encoded(step, tuple(compress(columns, cells)), map(float, filter(None, cells)))
+    if final := job.scalars.final:
+        yield encoded(job.scalars.last_step, tuple(final), final.values())
+
+
+def _record(event: bytes) -> bytes:
+    """Frame an event. tensorboardX's own writer computes the checksums in Python."""
+    return _header(len(event)) + event + _checksum(event)
+
+
+@cache
+def _header(size: int) -> bytes:
+    length = size.to_bytes(8, "little")
+    return length + _checksum(length)
+
+
+def _checksum(data: bytes) -> bytes:
+    crc: int = _CRC(data)
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")

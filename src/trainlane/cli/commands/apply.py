@@ -6,7 +6,7 @@ import click
 from trainlane.cli.options import clusters_option, file_argument, set_option
 from trainlane.cli.output import json_option, log, log_warnings, print_json
 from trainlane.client.argo.connection import with_namespace
-from trainlane.client.clusters.division import divide
+from trainlane.client.clusters.sharding import load_shards
 from trainlane.client.runs.argo_runs import ArgoRuns
 from trainlane.configs.errors import WorkError
 from trainlane.configs.loading.cluster_file import require_cluster
@@ -28,7 +28,7 @@ def command(file: str, clusters: list[Cluster], overrides: dict[str, str], as_js
     several --cluster, each gets the points that it would get from `submit`.
     """
     if len(clusters) > 1:
-        _apply_on_clusters(divide(file, clusters, overrides, log), as_json)
+        _apply_on_clusters(load_shards(file, clusters, overrides, log), as_json)
         return
     loaded = load_pipeline(file, with_namespace(clusters[0] if clusters else require_cluster()), overrides)
     log_warnings(loaded.plan)
@@ -37,9 +37,9 @@ def command(file: str, clusters: list[Cluster], overrides: dict[str, str], as_js
         print_json(applied)
 
 
-def _apply_on_clusters(shares: list[LoadedPipeline], as_json: bool) -> None:
+def _apply_on_clusters(shards: list[LoadedPipeline], as_json: bool) -> None:
     outcomes = []
-    for loaded in shares:
+    for loaded in shards:
         name = loaded.bundle.cluster.name
         try:
             outcomes.append({"cluster": name, "error": None, **_apply(loaded, f"{name}: ", as_json)})

@@ -7,17 +7,15 @@ from trainlane.analysis.board.board import PERIOD, make_board
 from trainlane.analysis.board.render import render
 from trainlane.analysis.board.stored import read_summaries
 from trainlane.analysis.history.store import ROOT
-from trainlane.analysis.runs.formatting import counted, one_line
+from trainlane.cli.check_health import check_health
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option, duration
 from trainlane.cli.output import json_option, log
 from trainlane.cli.write_document import chosen_format, format_option, output_option, write_document
-from trainlane.configs.errors import InputError, WorkError
+from trainlane.configs.errors import InputError
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core import clock
 from trainlane.core.storage.open import open_store
-
-_MOST_NAMED = 20
 
 
 @click.command()
@@ -50,17 +48,13 @@ def command(
     stores = [open_store(place, places.buckets) for place in places.places]
     summaries = [summary for store in stores for summary in read_summaries(store, log)]
     board = make_board(summaries, now, min(period, timedelta(seconds=now.timestamp())))
-    if not board.rows:
+    if not board.rows and not board.unreadable:
         raise InputError(
             f"there is no history in {' or '.join(store.url('') for store in stores)}; "
             "name another place with --volume, --store or --cluster"
         )
     read = (path for store in stores for path in Path(store.url(ROOT)).glob("*/*/*.json"))
     write_document(render(board, form), form, output, "board", read)
-    if check and board.failing:
-        lines = (
-            f"\n  {row.pipeline} on {row.accelerator} ({row.cluster}) {row.state}: "
-            + one_line(row.reason or "", 200)
-            for row in board.failing[:_MOST_NAMED]
-        )
-        raise WorkError(f"{counted(len(board.failing), 'series')} failed the check:{''.join(lines)}")
+    if check:
+        named = ((f"{row.pipeline} on {row.accelerator} ({row.cluster})", row) for row in board.rows)
+        check_health(named, board.unreadable)

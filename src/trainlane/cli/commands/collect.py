@@ -3,12 +3,14 @@ from typing import Any, Literal
 
 import click
 
-from trainlane.analysis.metrics.api import Collected, Rules, collect_logs
+from trainlane.analysis.metrics.api import Collected, collect_logs
 from trainlane.analysis.metrics.flops import Attention
+from trainlane.analysis.metrics.rules import Rules
 from trainlane.cli.log_arguments import logs_argument
 from trainlane.cli.output import json_option, log, print_json
 from trainlane.configs.errors import WorkError
 from trainlane.configs.schema.metrics import LOG_FORMATS, METRICS
+from trainlane.core.atomic import to_json
 
 _POSITIVE = click.IntRange(1, 2**53)
 
@@ -57,7 +59,7 @@ def _patterns(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> 
 @click.option(
     "--peak-tflops", type=click.FloatRange(0, min_open=True), metavar="X", help="Of one device, for MFU."
 )
-@click.option("--precision", default="bf16", show_default=True, help="What the peak is for.")
+@click.option("--precision", help="What the peak is for; bf16 and fp16 by default.")
 @click.option(
     "--attention", type=click.Choice(["causal", "full"]), default="causal", help="FLOPs convention."
 )
@@ -84,16 +86,19 @@ def command(
         model_config /= "config.json"
     if csv_path:
         _refuse_to_overwrite(csv_path, [*logs, *filter(None, [model_config])])
+    precisions = [rules["precision"]] if rules["precision"] else ["bf16", "fp16"]
     result = collect_logs(
         logs,
         Rules(**rules),
         devices=devices,
         model_config=model_config,
-        peak_tflops={rules["precision"]: peak_tflops} if peak_tflops else None,
+        peak_tflops=dict.fromkeys(precisions, peak_tflops) if peak_tflops else None,
         attention=attention,
     )
-    if as_json:
-        print_json(result.to_dict(with_steps=not summary_only))
+    if as_json and summary_only:
+        print_json(result.to_dict(with_steps=False))
+    elif as_json:
+        _print_with_steps(result)
     if result.format is None:
         raise WorkError("; ".join([*result.notes, *(finding.message for finding in result.findings)]))
     if not as_json:
@@ -118,6 +123,14 @@ def _write_csv(result: Collected, path: Path) -> None:
         result.curve.write_csv(path)
     except OSError as error:
         raise WorkError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _print_with_steps(result: Collected) -> None:
+    """Print the document piece by piece, since its steps may not fit in memory."""
+    click.echo(to_json(result.to_dict(with_steps=False)).removesuffix("\n}") + ',\n  "steps": [', nl=False)
+    for number, rows in enumerate(result.log.rows()):
+        click.echo("," * bool(number) + to_json(rows)[1:-2].replace("\n", "\n  "), nl=False)
+    click.echo("\n  ]\n}")
 
 
 def _print_summary(result: Collected) -> None:

@@ -2,9 +2,10 @@ from collections import Counter
 
 import click
 
-from trainlane.analysis.compare import Change, Comparison, Losses, Pair, compare
+from trainlane.analysis.compare import Comparison, Losses, MetricChange, Pair, compare
 from trainlane.analysis.runs.formatting import format_value, heading, one_line, speed_metric
-from trainlane.analysis.runs.parity import describe_parity
+from trainlane.analysis.runs.parity import describe_parity, lacks_steps
+from trainlane.analysis.runs.verdict import training_flaw
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option
 from trainlane.cli.output import json_option, log, print_json, print_table
@@ -29,7 +30,7 @@ NAMES_SHOWN = 5
     show_default=True,
     help="The mean relative error up to which two loss curves match.",
 )
-@click.option("--check", is_flag=True, help="Exit with status 1 if B's loss differs, or a metric is worse.")
+@click.option("--check", is_flag=True, help="Exit with status 1 if B failed, differs in loss, or is worse.")
 @json_option
 def command(
     a: str,
@@ -51,7 +52,10 @@ def command(
     for warning in comparison.warnings:
         log(f"warning: {one_line(warning, 500)}")
     if not comparison.pairs:
-        raise WorkError(f"{comparison.a} and {comparison.b} have no job with metrics in common")
+        failed = "".join(
+            f"; {it.result.run} failed" for it in (first, second) if it.result.status == "failed"
+        )
+        raise WorkError(f"{comparison.a} and {comparison.b} have no job with metrics in common{failed}")
     if check and (reasons := _reasons_to_fail(comparison, second.result)):
         more = f"; and {len(reasons) - NAMES_SHOWN} more" if len(reasons) > NAMES_SHOWN else ""
         raise WorkError("; ".join(reasons[:NAMES_SHOWN]) + more)
@@ -62,11 +66,18 @@ def _reasons_to_fail(comparison: Comparison, b: RunResult) -> list[str]:
     for pair in comparison.pairs:
         if pair.parity and pair.parity.verdict == "differs":
             reasons.append(f"{pair.name}: the loss differs")
+        elif pair.parity and lacks_steps(pair.parity):
+            reasons.append(f"{pair.name}: {pair.parity.reason}")
         if worse := [name for name, change in pair.metrics.items() if change.verdict == "worse"]:
             reasons.append(f"{pair.name}: worse in {', '.join(worse)}")
+    jobs = ((point.id, name, job) for point in b.points for name, job in point.jobs.items())
+    reasons += [
+        f"{point}/{name} has the finding {flaw}" for point, name, job in jobs if (flaw := training_flaw(job))
+    ]
     if b.status == "failed":  # a point that crashed has nothing to compare, and must not pass for that
-        reasons += [f"{name}: no result in {b.run}, which failed" for name in comparison.only_in_a]
-    return reasons
+        absent = [f"{name}: no result in {b.run}, which failed" for name in comparison.only_in_a]
+        return reasons + (absent or [f"{b.run} failed"])
+    return reasons + comparison.missing
 
 
 def _show(comparison: Comparison) -> None:
@@ -114,7 +125,7 @@ def _metrics(pair: Pair, *, brief: bool) -> list[str]:
     return [name for name, change in pair.metrics.items() if totals.get(name) != change]
 
 
-def _cells(metric: str, change: Change) -> list[str]:
+def _cells(metric: str, change: MetricChange) -> list[str]:
     return [
         format_value(change.a, metric),
         format_value(change.b, metric),

@@ -3,12 +3,13 @@ from pathlib import Path, PurePosixPath
 
 import click
 
+from trainlane.analysis.runs.formatting import counted
 from trainlane.cli.output import json_option, log, print_json
 from trainlane.cli.run_argument import run_argument
-from trainlane.client.runs.copy import copy_files
 from trainlane.client.runs.protocol import Runs
 from trainlane.configs.errors import WorkError
 from trainlane.steps.staging.disk import size_text
+from trainlane.steps.volume_files import JobPath
 
 
 @click.command()
@@ -23,14 +24,12 @@ def command(runs: Runs, run: str, path: str, folder: Path, point: str | None, as
     The same command again fetches only what is missing. On a cluster it starts a pod that mounts the volume,
     and needs a kubeconfig with the right pods/exec.
     """
-    copied = copy_files(runs, run, point, path, folder, log)
+    copied = runs.copy(JobPath(run=run, point=point, path=path), folder, log)
     target = folder / PurePosixPath(path).name
     if as_json:
         print_json({"path": str(target), **asdict(copied)})
     else:
-        files = f"{copied.files} file{'' if copied.files == 1 else 's'}"
-        click.echo(
-            f"{target}: {files}, {size_text(copied.bytes)} ({size_text(copied.fetched_bytes)} fetched)"
-        )
+        sizes = f"{size_text(copied.bytes)} ({size_text(copied.fetched_bytes)} fetched)"
+        click.echo(f"{target}: {counted(copied.files, 'file')}, {sizes}")
     if copied.problems:
         raise WorkError("\n  ".join(["these were not copied:", *copied.problems]))

@@ -8,6 +8,7 @@ from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.loading.profile_files import load_profiles
 from trainlane.configs.problems import suggest
 from trainlane.configs.schema.cluster import Cluster
+from trainlane.configs.user_dirs import is_yaml
 from trainlane.probe.layout import DEVICE_KEYS
 from trainlane.probe.tool_output import Device
 from trainlane.probe.tools import TOOLS, Monitor, Reading
@@ -44,9 +45,7 @@ def command(accelerator: str | None, cluster: Cluster | None, as_json: bool) -> 
 
 
 def _read_profile(accelerator: str, cluster: Cluster | None) -> Reading:
-    profiles = load_profiles(
-        cluster, {accelerator: Path(accelerator)} if accelerator.endswith((".yaml", ".yml")) else None
-    )
+    profiles = load_profiles(cluster, {accelerator: Path(accelerator)} if is_yaml(accelerator) else None)
     if accelerator not in profiles:
         raise InputError(f"there is no profile {accelerator!r}; {suggest(accelerator, profiles)}")
     if not (monitor := profiles[accelerator].model_dump()["monitor"]):

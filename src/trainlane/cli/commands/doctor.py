@@ -3,7 +3,7 @@
 import click
 
 from trainlane.cli.options import cluster_option
-from trainlane.cli.output import json_option, print_json
+from trainlane.cli.output import json_option, print_json, print_styled
 from trainlane.client.admin.doctor.run import examine
 from trainlane.configs.schema.cluster import Cluster
 
@@ -17,13 +17,13 @@ _COLOURS = {"ok": "green", "fixed": "green", "warning": "yellow", "unknown": "ye
 def command(cluster: Cluster | None, fix: bool, as_json: bool) -> None:
     """Check this machine and a cluster, and give the fix for each gap. Exits with 1 if a check failed."""
     checks = []
-    for name, finding in examine(cluster, fix):
-        checks.append({"check": name, "status": finding.status, "detail": finding.detail, "fix": finding.fix})
+    for name, result in examine(cluster, fix):
+        checks.append({"check": name, "status": result.status, "detail": result.detail, "fix": result.fix})
         if not as_json:
-            status = click.style(f"{finding.status:8}", fg=_COLOURS[finding.status])
-            click.echo(f"{status} {name:10} {finding.detail}")
-            if finding.fix:
-                click.echo(f"{'fix:':>19} {finding.fix}")
+            print_styled(f"{result.status:8}", fg=_COLOURS[result.status], nl=False)
+            click.echo(f" {name:10} {result.detail}")
+            if result.fix:
+                click.echo(f"{'fix:':>19} {result.fix}")
     healthy = all(check["status"] != "failed" for check in checks)
     if as_json:
         print_json({"healthy": healthy, "checks": checks})

@@ -1,8 +1,8 @@
 import click
 
 from trainlane.cli.run_argument import run_argument
+from trainlane.client.runs.find import find_one_running_job
 from trainlane.client.runs.logs import Selection
-from trainlane.client.runs.node_shell import run_in_node
 from trainlane.client.runs.protocol import Runs
 
 
@@ -22,4 +22,5 @@ def command(
     It exits with the command's status. On a cluster it needs a kubeconfig that may list pods and has the
     right pods/exec.
     """
-    raise click.exceptions.Exit(run_in_node(runs, run, Selection(point, job, node), words or ["bash"]))
+    running = find_one_running_job(runs, run, Selection(point, job))
+    raise click.exceptions.Exit(running.execute(node, words or ["bash"]))

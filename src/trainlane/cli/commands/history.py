@@ -1,21 +1,22 @@
+from datetime import datetime
+from typing import Any
+
 import click
 
-from trainlane.analysis.history.latest_runs import LatestRun, latest_runs
-from trainlane.analysis.history.store import History, iso_time
-from trainlane.analysis.history.trends import Series, accept, read_series, worst_first
+from trainlane.analysis.history.reader import HistoryState, accept, read_history
+from trainlane.analysis.history.series import Series, worst_first
+from trainlane.analysis.history.store import History, RunEntry, RunFile, iso_time, stamp
 from trainlane.analysis.load_results import pipelines_in
 from trainlane.analysis.report.tables import trends_table
 from trainlane.analysis.runs.formatting import counted, format_value, one_line
+from trainlane.cli.check_health import check_health
 from trainlane.cli.locations import Locations, location_option, locations
 from trainlane.cli.options import cluster_option
 from trainlane.cli.output import json_option, log, print_json, print_table
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core import clock
-from trainlane.core.records.results import Trend
 from trainlane.core.storage.open import open_store
-
-LONGEST_CAUSES = 400
 
 
 @click.command()
@@ -27,11 +28,7 @@ LONGEST_CAUSES = 400
     "--series", "ids", multiple=True, metavar="ID", help="Only this series, run by run. Repeatable."
 )
 @click.option("--accept", "accepting", is_flag=True, help="Take the new level of each series that dropped.")
-@click.option(
-    "--check",
-    is_flag=True,
-    help="Exit with status 1 if a series has regressed, or the latest run failed or is overdue.",
-)
+@click.option("--check", is_flag=True, help="Exit with status 1 if a series failed, regressed or is overdue.")
 @json_option
 def command(
     pipeline: str | None,
@@ -45,71 +42,44 @@ def command(
 ) -> None:
     """Judge each series of PIPELINE (a name) against its earlier runs.
 
-    A series is one job, accelerator, scale and set of params. Its latest run past the limit is suspect; its
-    latest two have regressed.
+    A series is one job, accelerator, scale and set of params, on one cluster. Its latest run past the limit
+    is suspect; its latest two have regressed.
     """
     pipeline, history = _find(pipeline, locations(location, cluster))
-    all_series = _read(history, metric, ids)
-    accepted = accept(history, all_series, ids) if accepting else []
+    state, now, accepted = _read(history, metric, ids), clock.now(), []
     if accepting:
+        accepted = [each for each in state.series if each.measured and (ids or each.runs_off_level())]
+        accept(history, accepted)
         log(f"accepted the new level of {counted(len(accepted), 'series')}")
-        all_series = _read(history, metric, ids)
-    latest = latest_runs(history, clock.now())
-    overdue = {(run.cluster, run.run) for run in latest if run.overdue_since}
-    trends = worst_first(
-        [each.trend(overdue=(each.last_run.cluster, each.last_run.run) in overdue) for each in all_series]
-    )
+        state = _read(history, metric, ids)
+    measured = {(each.id, each.cluster): each for each in state.series if each.measured}
+    trends = worst_first([each.trend(now) for each in measured.values()])
     if as_json:
-        runs = {each.id: {"runs": _runs(each), "failed_runs": _failed_runs(each)} for each in all_series}
         print_json(
             {
                 "pipeline": pipeline,
-                "series": [trend.model_dump() | runs[trend.series] for trend in trends],
+                "series": [
+                    each.model_dump() | _runs(measured[each.series, str(each.cluster)]) for each in trends
+                ],
                 "accepted": [each.id for each in accepted],
-                "latest_runs": [run._asdict() for run in latest],
+                "latest_runs": [_latest_run(run, state.series, now) for run in state.latest_runs],
+                "unreadable": state.unreadable,
             }
         )
     elif trends:
         print_table(*trends_table(trends, ids=True).plain())
         for trend in (trend for trend in trends if trend.changes):
             click.echo(f"{trend.series} left its level when these changed: {', '.join(trend.changes)}")
-        for series in all_series if ids else ():
+        for series in measured.values() if ids else ():
             _show_runs(series)
     if not trends:
         log(f"no run of {pipeline} has a speed or an expected metric to judge; name another with --metric")
-    problems = _series_problems(trends) if ids else _run_problems(latest)
-    if not check:
-        for problem in problems:
-            log(problem)
-        return
-    if alerts := sum(trend.alert for trend in trends):
-        problems.append(f"{counted(alerts, 'series')} regressed; if that is the new level, add --accept")
-    if problems:
-        raise WorkError("; ".join(problems))
-
-
-def _run_problems(latest: list[LatestRun]) -> list[str]:
-    problems = []
-    for run in latest:
-        if run.causes:
-            causes = one_line(", ".join(run.causes), LONGEST_CAUSES)
-            problems.append(
-                f"the latest run on {run.cluster}, {run.run} of {run.started_at}, failed: {causes}"
-            )
-        if run.overdue_since:
-            problems.append(
-                f"the run on {run.cluster} that was due at {run.overdue_since} has given no result: "
-                "check that its schedule is applied and not suspended"
-            )
-    return problems
-
-
-def _series_problems(trends: list[Trend]) -> list[str]:
-    return [
-        f"the latest run of {trend.series} " + (f"failed: {trend.failure}" if trend.failure else "is overdue")
-        for trend in trends
-        if trend.failure or trend.verdict == "overdue"
-    ]
+    try:
+        check_health(((_name(each), each.health().at(now)) for each in state.series), state.unreadable)
+    except WorkError as error:
+        if check:
+            raise
+        log(str(error))
 
 
 def _find(pipeline: str | None, places: Locations) -> tuple[str, History]:
@@ -126,41 +96,57 @@ def _find(pipeline: str | None, places: Locations) -> tuple[str, History]:
     raise InputError(f"there is no history{f' of {pipeline}' if pipeline else ''}: {'; '.join(found)}")
 
 
-def _read(history: History, metric: str | None, ids: tuple[str, ...]) -> list[Series]:
-    all_series = read_series(history, metric=metric)
-    if metric and not all_series:
-        known = sorted({name for *_, entry in history.entries(history.files()[-1:]) for name in entry.values})
+def _read(history: History, metric: str | None, ids: tuple[str, ...]) -> HistoryState:
+    state = read_history(history, metric=metric)
+    if metric and not any(series.measured for series in state.series):
+        known = sorted({name for series in state.series for name in series.runs[-1].entry.values})
         raise InputError(f"no run has the metric {metric}; the latest has {', '.join(known) or 'none'}")
-    if unknown := set(ids) - {series.id for series in all_series}:
+    if unknown := set(ids) - {series.id for series in state.series}:
         raise InputError(f"there is no series {', '.join(sorted(unknown))}; leave out --series to list them")
-    return [series for series in all_series if not ids or series.id in ids]
+    return state._replace(series=[series for series in state.series if not ids or series.id in ids])
 
 
-def _runs(series: Series) -> list[dict[str, str | float]]:
-    return [
-        {"run": file.run, "cluster": file.cluster, "started_at": iso_time(file.started), "value": value}
-        for file, value in zip(series.runs, series.values, strict=True)
-    ]
+def _name(series: Series) -> str:
+    file, entry = series.runs[-1][:2]
+    what = f"{series.id} ({entry.job} on {entry.accelerator}) in " if series.id else ""
+    return f"{what}{file.run} on {file.cluster}"
 
 
-def _failed_runs(series: Series) -> list[dict[str, str]]:
-    return [
-        {"run": file.run, "cluster": file.cluster, "started_at": iso_time(file.started), "cause": cause}
-        for file, cause in series.failures
-    ]
+def _described(file: RunFile) -> dict[str, Any]:
+    return {"run": file.run, "cluster": file.cluster, "started_at": iso_time(file.started)}
+
+
+def _latest_run(run: RunEntry, every: list[Series], now: datetime) -> dict[str, Any]:
+    own = [series for series in every if series.runs[-1].file == run.file]
+    causes = [run.error, *(series.runs[-1].failure for series in own)]
+    late = (each.next_run.due for each in own if each.next_run and now > each.next_run.deadline)
+    return _described(run.file) | {
+        "status": run.status,
+        "causes": list(dict.fromkeys(filter(None, causes))),
+        "overdue_since": next((iso_time(stamp(due.isoformat())) for due in late), None),
+    }
+
+
+def _runs(series: Series) -> dict[str, Any]:
+    return {
+        "runs": [
+            _described(run.file) | {"value": run.entry.values[series.metric]} for run in series.measured
+        ],
+        "failed_runs": [_described(run.file) | {"cause": run.failure} for run in series.runs if run.failure],
+    }
 
 
 def _show_runs(series: Series) -> None:
     click.echo()
-    values, causes = dict(zip(series.runs, series.values, strict=True)), dict(series.failures)
     rows = (
         [
-            iso_time(file.started),
-            file.run,
-            file.cluster,
-            format_value(values.get(file), series.metric),
-            f"failed ({causes[file]})" if file in causes else "",
+            iso_time(run.file.started),
+            run.file.run,
+            run.file.cluster,
+            format_value(run.entry.values.get(series.metric), series.metric),
+            f"failed ({one_line(run.failure)})" if run.failure else "",
         ]
-        for file in sorted({*values, *causes})
+        for run in series.runs
+        if run.file >= series.measured[0].file
     )
     print_table(["Started", "Run", "Cluster", f"{series.metric} of {series.id}", ""], rows)

@@ -1,14 +1,18 @@
+import sys
+import tempfile
 import threading
+from typing import IO
 
 import click
 
 from trainlane.cli import show_run
-from trainlane.cli.output import json_option, log, print_json
+from trainlane.cli.output import json_option, log
 from trainlane.cli.run_argument import run_argument
 from trainlane.client.runs.logs import Selection
 from trainlane.client.runs.protocol import Runs
 from trainlane.client.runs.rank_logs import RankFilter
 from trainlane.configs.errors import WorkError
+from trainlane.core.atomic import to_json
 
 
 @click.command()
@@ -35,15 +39,13 @@ def command(
     selection, printer = Selection(point, job, node), _Printer(hold_back=as_json)
     ranks = None
     if rank is not None:
-        from trainlane.client.runs.job_specs import JobSpecs
-
-        ranks = RankFilter(rank, node, JobSpecs(runs, runs.state(run)).get, printer.emit)
+        ranks = RankFilter(rank, node, runs.job_specs(runs.state(run)), printer.emit)
     with show_run.leaving_it_running(run):
         state = runs.show_logs(run, selection, follow, ranks or printer.emit)
     if ranks and ranks.has_lines and printer.title is None:
         raise WorkError(ranks.why_none())
     if as_json:
-        print_json({"run": state.run, "status": state.status, "logs": printer.held})
+        printer.print_json(state.run, state.status)
     if printer.title is None:
         which = "" if selection == Selection() else " for that --point, --job and --node"
         log(f"{run} has no training log{which}; `trainlane status {run}` shows its steps.")
@@ -54,17 +56,37 @@ def command(
 
 class _Printer:
     def __init__(self, hold_back: bool) -> None:
-        self.hold_back = hold_back
-        self.held: dict[str, list[str]] = {}
         self.title: str | None = None
+        self._spool: IO[bytes] | None = None
+        if hold_back:
+            self._spool = click.get_current_context().with_resource(tempfile.TemporaryFile())  # noqa: SIM115
+        self._spooled: dict[str, list[tuple[int, int]]] = {}
         self._lock = threading.Lock()
 
-    def emit(self, title: str, line: str) -> None:
+    def emit(self, title: str, text: str) -> None:
         with self._lock:
             if title != self.title:
                 self.title = title
                 log(f"==> {title} <==")
-            if self.hold_back:
-                self.held.setdefault(title, []).append(line)
-            else:
-                click.echo(line, color=True)
+            if self._spool:
+                place = self._spool.tell(), self._spool.write(text.encode(errors="replace"))
+                self._spooled.setdefault(title, []).append(place)
+                return
+            # A terminal gets the last state of a progress bar, and a pipe a line for each.
+            if "\r" in text and sys.stdout.isatty():
+                text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+            click.echo(text, nl=False, color=True)  # the guard removes colours, so click need not
+
+    def print_json(self, run: str, status: str) -> None:
+        """Print the document piece by piece, since the logs may not fit in memory."""
+        assert self._spool
+        click.echo(f'{{\n  "run": {to_json(run)},\n  "status": {to_json(status)},\n  "logs": {{', nl=False)
+        for number, (title, places) in enumerate(self._spooled.items()):
+            click.echo(f'{"," if number else ""}\n    {to_json(title)}: [\n      "', nl=False)
+            for place in places:
+                self._spool.seek(place[0])
+                text = self._spool.read(place[1]).decode()
+                lines = (text.removesuffix("\n") if place is places[-1] else text).split("\n")
+                click.echo(to_json(lines, indent=6).strip("[]\n ")[1:-1], nl=False)
+            click.echo('"\n    ]', nl=False)
+        click.echo("\n  }\n}")

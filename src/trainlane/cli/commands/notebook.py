@@ -1,20 +1,19 @@
 import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
-from trainlane.cli.options import file_argument, required_cluster_option, set_option
+from trainlane.cli.options import cluster_option, file_argument, set_option
 from trainlane.cli.output import json_option, log, print_json
+from trainlane.client.notebook.instance import Notebook, default_name, notebook_job
 from trainlane.configs.errors import InputError
-
-if TYPE_CHECKING:
-    from trainlane.configs.schema.cluster import Cluster
+from trainlane.configs.loading.cluster_file import require_cluster
+from trainlane.configs.schema.cluster import Cluster
+from trainlane.configs.schema.fields import seconds
+from trainlane.pipelines.recipe_index import load_pipeline
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, given: str) -> float:
-    from trainlane.configs.schema.fields import seconds
-
     if not re.fullmatch(r"(\d{1,4}(\.\d+)?[smhd])+", given) or seconds(given) < 60:
         raise click.BadParameter(f"{given!r} is not a duration of a minute or more, such as 30m, 8h or 2d")
     return seconds(given)
@@ -28,7 +27,7 @@ def _name(_context: click.Context, _option: click.Parameter, given: str | None) 
 
 @click.command()
 @file_argument
-@required_cluster_option
+@cluster_option
 @set_option
 @click.option(
     "--job", metavar="NAME", help="Whose image and resources; `train`, or the only job, by default."
@@ -49,7 +48,7 @@ def _name(_context: click.Context, _option: click.Parameter, given: str | None) 
 @json_option
 def command(
     file: str,
-    cluster: "Cluster",
+    cluster: Cluster | None,
     overrides: dict[str, str],
     job: str | None,
     name: str | None,
@@ -63,9 +62,7 @@ def command(
 
     Run it again to renew the shutdown timer.
     """
-    from trainlane.client.notebook.instance import Notebook, default_name, notebook_job
-    from trainlane.pipelines.recipe_index import load_pipeline
-
+    cluster = cluster or require_cluster()
     if show + stop + delete > 1:
         raise InputError("give only one of --show, --stop and --delete")
     if cluster.pai is None:
@@ -81,8 +78,6 @@ def command(
         notebook.open(spec, cluster.volume.mount, lifetime_s)
     state = asdict(notebook.state())
     if as_json:
-        return print_json(state)
-    for key, value in state.items():
-        if value:
-            click.echo(f"{key.replace('_', ' '):15}{value}")
-    return None
+        print_json(state)
+    else:
+        click.echo("\n".join(f"{key.replace('_', ' '):15}{value}" for key, value in state.items() if value))

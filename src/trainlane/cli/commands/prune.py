@@ -8,6 +8,7 @@ from click.core import ParameterSource
 from trainlane.cli.options import LOCAL_VOLUME, duration
 from trainlane.cli.output import json_option, log, print_json, print_table
 from trainlane.client.admin import prune
+from trainlane.client.admin.kept_runs import RECENT, Policy
 from trainlane.configs.errors import InputError
 from trainlane.steps.staging.disk import size_text
 
@@ -39,12 +40,15 @@ from trainlane.steps.staging.disk import size_text
     help="But keep each pipeline's newest runs.",
 )
 @click.option(
+    "--keep-run", multiple=True, metavar="RUN", help="Keep this run too, with its checkpoints. Repeatable."
+)
+@click.option(
     "--checkpoints-older-than",
     type=duration,
     default="14d",
     show_default=True,
     metavar="AGE",
-    help="Remove the checkpoints of such runs, even of those that are kept.",
+    help="Remove the checkpoints of jobs that succeeded in such runs, even if the run is kept.",
 )
 @click.option("--unfinished", is_flag=True, help="Count runs that never reported as ended, not as running.")
 @click.option("--yes", is_flag=True, help="Delete. Without it, only show what would go.")
@@ -54,13 +58,14 @@ def command(
     cluster: str | None,
     older_than: timedelta,
     keep: int,
+    keep_run: tuple[str, ...],
     checkpoints_older_than: timedelta,
     unfinished: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
     """Free the volume of old runs and checkpoints, and of inputs that no kept or running run uses."""
-    policy = prune.Policy(older_than, keep, checkpoints_older_than, unfinished)
+    policy = Policy(older_than, keep, checkpoints_older_than, unfinished, keep_run)
     if cluster is None:
         outcome = _prune_here(volume, policy, yes)
     elif click.get_current_context().get_parameter_source("volume") == ParameterSource.COMMANDLINE:
@@ -72,6 +77,10 @@ def command(
         return
     for warning in outcome.get("warnings", []):
         log(f"warning: {warning}")
+    if spared := [each for each in outcome["kept"] if each["why"] != RECENT]:
+        print_table(["kept", "why"], ([each["path"], each["why"]] for each in spared))
+    if recent := len(outcome["kept"]) - len(spared):
+        click.echo(f"kept as newer than --older-than: {recent} run{'s' * (recent != 1)}")
     if items := outcome["items"]:
         print_table(
             ["what", "size", "path"],
@@ -83,21 +92,20 @@ def command(
         click.echo("nothing to delete")
 
 
-def _prune_here(volume: Path, policy: prune.Policy, delete: bool) -> dict[str, Any]:
-    warnings: list[str] = []
-    found = prune.removals(volume, policy, warnings.append)
-    if delete:
-        found = [removal for removal in found if prune.remove(volume, removal)]
+def _prune_here(volume: Path, policy: Policy, delete: bool) -> dict[str, Any]:
+    survey = prune.survey(volume, policy)
+    found = [removal for removal in survey.removals if not delete or prune.remove(volume, removal)]
     items = [{"path": each.path, "what": each.what, "bytes": each.bytes} for each in found]
     return {
         "deleted": delete,
         "bytes": sum(each.bytes for each in found),
         "items": items,
-        "warnings": warnings,
+        "kept": [{"path": path, "why": why} for path, why in survey.kept.items()],
+        "warnings": survey.warnings,
     }
 
 
-def _prune_there(cluster: str, policy: prune.Policy, delete: bool) -> dict[str, Any]:
+def _prune_there(cluster: str, policy: Policy, delete: bool) -> dict[str, Any]:
     from trainlane.client.admin.prune_on_cluster import prune_on_cluster
     from trainlane.client.runs.argo_runs import ArgoRuns
     from trainlane.configs.loading.cluster_file import require_cluster

@@ -35,4 +35,4 @@ def command(
     if as_json:
         print_json({"apiVersion": "v1", "kind": "List", "items": documents})
     else:
-        click.echo(dump(documents), nl=False)
+        click.echo(dump(documents).encode(), nl=False)

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from trainlane.analysis.load_results import LATEST, merged
+from trainlane.analysis.join import join
+from trainlane.analysis.load_results import LATEST
 from trainlane.analysis.report.render import render
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option
@@ -29,13 +30,12 @@ def command(
 ) -> None:
     """Write the report of a run: the latest, or RUN, which is a name or a run's folder.
 
-    Several runs, such as those of two clusters, are put side by side in one report.
+    Several runs, such as those of two clusters, are joined into one report, with parity across them.
     """
     form = chosen_format(form, output, as_json)
     places = locations(location, cluster)
     stored = [places.open(run) for run in dict.fromkeys(runs or [LATEST])]
     name = Path(stored[0].result.run).name + (f"-and-{len(stored) - 1}-more" if len(stored) > 1 else "")
-    read = (*runs, *(each.store.url(f"{each.folder}/{RESULTS_FILE}") for each in stored))
-    write_document(
-        render(merged([each.result for each in stored]), form), form, output, name, map(Path, read)
-    )
+    read = (*runs, *(each.store.url(f"{each.folder}/{RESULTS_FILE}") for each in stored if each.store))
+    result = join(stored, places.open).result if len(stored) > 1 else stored[0].result
+    write_document(render(result, form), form, output, name, map(Path, read))

@@ -1,10 +1,13 @@
+import sys
 from pathlib import Path
 
 import click
 
 from trainlane.cli.options import LOCAL_VOLUME, file_argument, set_option
-from trainlane.cli.output import json_option, log_warnings
+from trainlane.cli.output import json_option, log, log_warnings, outliving_the_reader
+from trainlane.cli.signals import signals_as_ctrl_c
 from trainlane.configs.loading.cluster_file import load_cluster
+from trainlane.core.records.contracts import run_folder
 from trainlane.pipelines.recipe_index import load_pipeline
 
 
@@ -29,6 +32,14 @@ def command(file: str, overrides: dict[str, str], volume: Path, cluster: str | N
     loaded = load_pipeline(file, load_cluster(cluster) if cluster else None, overrides)
     log_warnings(loaded.plan)
 
-    from trainlane.cli.run_locally import drive
+    from trainlane.cli.show_result import show_result
+    from trainlane.pipelines.local import LocalEngine
 
-    drive(volume, lambda engine: engine.run(loaded), as_json)
+    engine = LocalEngine(volume.resolve(), log)
+    with signals_as_ctrl_c():
+        result = engine.run(loaded)
+    with outliving_the_reader(sys.stdout):
+        show_result(result, as_json, str(engine.volume / run_folder(result.run)))
+    if engine.stopping.is_set():
+        log(f"stopped; `trainlane resume {result.run}` runs the rest")
+    raise click.exceptions.Exit(0 if result.status == "succeeded" else 1)

@@ -1,15 +1,18 @@
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import click
 
 from trainlane.analysis.probe.hang import explain_hang
 from trainlane.analysis.probe.stacks import JobStacks, find_ranks, format_stacks, group_equal
-from trainlane.cli.output import json_option, print_json
+from trainlane.cli.output import json_option, print_json, print_styled
 from trainlane.cli.run_argument import run_argument
+from trainlane.client.runs.find import find_running_jobs
 from trainlane.client.runs.logs import Selection
 from trainlane.client.runs.protocol import Runs
-from trainlane.client.runs.stacks import run_stacks
 from trainlane.configs.errors import WorkError
+
+_JOBS_AT_ONCE = 8
 
 
 @click.command()
@@ -22,7 +25,8 @@ def command(runs: Runs, run: str, point: str | None, job: str | None, as_json: b
 
     On a cluster this needs a kubeconfig with the right pods/exec.
     """
-    jobs = run_stacks(runs, run, Selection(point, job))
+    with ThreadPoolExecutor(_JOBS_AT_ONCE) as pool:
+        jobs = list(pool.map(lambda each: each.stacks(), find_running_jobs(runs, run, Selection(point, job))))
     if not any(each.nodes for each in jobs):
         raise WorkError(
             "no node answers: the job has not started, has `probe: false`, "
@@ -32,7 +36,7 @@ def command(runs: Runs, run: str, point: str | None, job: str | None, as_json: b
         print_json({"jobs": [_document(each) for each in jobs]})
         return
     for number, each in enumerate(jobs):
-        click.secho(("\n" if number else "") + f"{each.point}/{each.job}", bold=True)
+        print_styled(("\n" if number else "") + f"{each.point}/{each.job}", bold=True)
         click.echo(format_stacks(each.nodes) or "no node answers")
         # Ranks answer at slightly different moments, so this holds only for a job that stands still.
         if summary := _summary(each):

@@ -1,13 +1,13 @@
 import click
 
-from trainlane.cli import show_run, show_sweep
+from trainlane.cli import show_run
 from trainlane.cli.output import json_option
-from trainlane.cli.run_argument import run_or_sweep_argument
+from trainlane.cli.run_argument import run_argument
 from trainlane.client.runs.protocol import Runs
 
 
 @click.command()
-@run_or_sweep_argument(show_sweep.status)
+@run_argument
 @show_run.wait_option
 @json_option
 def command(runs: Runs, run: str, wait: bool, as_json: bool) -> None:
@@ -15,6 +15,4 @@ def command(runs: Runs, run: str, wait: bool, as_json: bool) -> None:
 
     Exits with 0 while the run goes on, and afterwards with 0 if it succeeded and 1 if not.
     """
-    state = show_run.follow(runs, run) if wait else runs.state(run)
-    show_run.show_state(runs, state, as_json)
-    raise click.exceptions.Exit(state.exit_status)
+    show_run.show_state(runs, show_run.follow(runs, run) if wait else runs.state(run), as_json)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from trainlane.cli import show_run, show_sweep
-from trainlane.cli.options import clusters_option, file_argument, set_option
+from trainlane.cli import show_run
+from trainlane.cli.options import LOCAL_VOLUME, clusters_option, file_argument, set_option
 from trainlane.cli.output import json_option, log, log_warnings, print_json
 from trainlane.client.argo.connection import with_namespace
 from trainlane.client.argo.python_file import workflows_in
@@ -27,13 +27,17 @@ def command(file: str, clusters: list[Cluster], overrides: dict[str, str], wait:
     on the first cluster that has its accelerator.
     """
     if len(clusters) > 1:
-        show_sweep.submit(file, clusters, overrides, wait, as_json)
-        return
+        from trainlane.client.clusters.sharding import load_shards
+        from trainlane.client.clusters.sweep import start_sweep
+        from trainlane.client.clusters.sweep_runs import SweepRuns
+
+        sweep = SweepRuns(start_sweep(load_shards(file, clusters, overrides, log), log), LOCAL_VOLUME)
+        show_run.show_started(sweep, sweep.last_seen(), wait, as_json)
     cluster = next(iter(clusters), None)
-    if file.endswith(".py"):
-        _submit_python(Path(file), with_namespace(cluster), overrides, wait, as_json)
-        return
     where = with_namespace(cluster)
+    if file.endswith(".py"):
+        _submit_python(Path(file), where, overrides, wait, as_json)
+        return
     loaded = load_pipeline(file, where, overrides)
     log_warnings(loaded.plan)
     client = ArgoRuns(where)
@@ -42,7 +46,7 @@ def command(file: str, clusters: list[Cluster], overrides: dict[str, str], wait:
             f"With no cluster file, this run needs the claim `{where.volume.claim}` and the image "
             f"{where.steps_image()}; `trainlane init --cluster NAME` writes one."
         )
-    show_run.announce_and_follow(client, client.submit(loaded), wait, as_json)
+    show_run.show_started(client, client.submit(loaded, log), wait, as_json)
 
 
 def _submit_python(
@@ -53,11 +57,8 @@ def _submit_python(
     namespaces = [workflow["metadata"].get("namespace", cluster.namespace) for workflow in workflows]
     clients = [ArgoRuns(cluster.model_copy(update={"namespace": namespace})) for namespace in namespaces]
     if len(workflows) == 1:
-        show_run.announce_and_follow(clients[0], clients[0].create(workflows[0]), wait, as_json)
-        return
-    runs = [
-        show_run.announce(client, client.create(one)) for client, one in zip(clients, workflows, strict=True)
-    ]
+        show_run.show_started(clients[0], clients[0].create(workflows[0], log), wait, as_json)
+    runs = [show_run.address(client.create(one, log)) for client, one in zip(clients, workflows, strict=True)]
     for client, run in zip(clients, runs, strict=True):
         if wait:
             run["status"] = show_run.follow(client, run["run"]).status

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from trainlane.analysis.runs.formatting import format_money
+from trainlane.analysis.runs.formatting import counted, format_money
 from trainlane.cli.options import cluster_option, file_argument, set_option
 from trainlane.cli.output import json_option, log_placeholders, log_warnings, print_json, print_table
 from trainlane.configs.plan import JobSpec, Plan, Point
@@ -36,11 +36,8 @@ def command(file: str, cluster: Cluster | None, overrides: dict[str, str], as_js
     print_table(["point", "accelerator", "values", "jobs"], map(_row, plan.points[:_MOST_LISTED]))
     if len(plan.points) > _MOST_LISTED:
         click.echo(f"and {len(plan.points) - _MOST_LISTED} more; --json lists all")
-    count, devices = len(plan.runnable), plan.most_devices()
-    click.echo(
-        f"{plan.pipeline.name} is valid: {count} point{'s' * (count != 1)}, "
-        f"at most {devices} device{'s' * (devices != 1)} at a time"
-    )
+    points, devices = counted(len(plan.runnable), "point"), counted(plan.most_devices(), "device")
+    click.echo(f"{plan.pipeline.name} is valid: {points}, at most {devices} at a time")
     _show_cost(plan, currency)
 
 

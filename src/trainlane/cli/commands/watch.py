@@ -1,5 +1,4 @@
 import sys
-import time
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -13,13 +12,12 @@ from trainlane.cli import show_run
 from trainlane.cli.output import json_option, log
 from trainlane.cli.run_argument import run_argument
 from trainlane.cli.show_jobs import finding_lines, job_cells, job_label, job_table, waiting_lines
-from trainlane.client.argo.reconnect import with_reconnect
 from trainlane.client.runs.job_states import JobState
 from trainlane.client.runs.protocol import Runs
 from trainlane.client.runs.states import RunState
+from trainlane.configs.text import printable
+from trainlane.core.terminal import unguarded
 
-LOCAL_POLL_S = 1.0
-ARGO_POLL_S = 2.0
 _COLOURS = {"running": "cyan", "succeeded": "green", "failed": "red", "pending": "dim", "skipped": "dim"}
 _MOST_STEPS = 5
 _Reading = tuple[RunState, list[JobState]]
@@ -36,23 +34,12 @@ def command(runs: Runs, run: str, as_json: bool) -> None:
     """
     show = _show_live if sys.stdout.isatty() and not as_json else _log_changes
     with show_run.leaving_it_running(run):
-        state = show(_readings(runs, run))
+        state = show((state, runs.jobs(state)) for state in runs.watch(run))
     show_run.show_state(runs, state, as_json)
-    raise click.exceptions.Exit(state.exit_status)
-
-
-def _readings(runs: Runs, run: str) -> Iterator[_Reading]:
-    """Yield the run's state and jobs until it has ended. Only the first reading fails at once."""
-    state = runs.state(run)
-    yield state, runs.jobs(state)
-    while not state.ended:
-        time.sleep(LOCAL_POLL_S if runs.volume else ARGO_POLL_S)
-        state = with_reconnect(lambda: runs.state(run))
-        yield state, runs.jobs(state)
 
 
 def _show_live(readings: Iterator[_Reading]) -> RunState:
-    console = Console()
+    console = Console(file=unguarded(sys.stdout))
     with Live(console=console, auto_refresh=False, transient=True) as live:
         for state, jobs in readings:
             live.update(_view(state, jobs, console.height), refresh=True)
@@ -61,22 +48,26 @@ def _show_live(readings: Iterator[_Reading]) -> RunState:
 
 def _view(state: RunState, jobs: list[JobState], height: int) -> RenderableType:
     """Lay out one reading. Everything is Text, since rich would read a job's brackets as markup."""
-    steps = [Text(line, "dim") for line in show_run.steps_at_work(state)[:_MOST_STEPS]]
-    notes = [*map(Text, waiting_lines(jobs)), *(Text(line, "yellow") for line in finding_lines(jobs))]
+    steps = [_text(line, "dim") for line in show_run.steps_at_work(state)[:_MOST_STEPS]]
+    notes = [*map(_text, waiting_lines(jobs)), *(_text(line, "yellow") for line in finding_lines(jobs))]
     shown = job_table(jobs, most_rows=max(3, height - len(steps) - 2 * len(notes) - 7))
     table = Table(box=None, pad_edge=False)
     for name in shown.header:
         table.add_column(name, no_wrap=name not in ("JOB", "DEVICES"), overflow="fold")
     for name, status, *others in shown.rows:
         table.add_row(
-            Text(name), Text(status, _COLOURS.get(status.partition(",")[0], "")), *map(Text, others)
+            _text(name), _text(status, _COLOURS.get(status.partition(",")[0], "")), *map(_text, others)
         )
     parts: list[list[RenderableType]] = [
-        [Text(show_run.headline(state), "bold"), *steps],
-        [table, *([Text(shown.left_out, "dim")] if shown.left_out else [])] if jobs else [],
+        [_text(show_run.headline(state), "bold"), *steps],
+        [table, *([_text(shown.left_out, "dim")] if shown.left_out else [])] if jobs else [],
         [*notes],
     ]
     return Group(*[line for part in parts if part for line in (*part, Text())][:-1])
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
 
 
 def _log_changes(readings: Iterator[_Reading]) -> RunState:

@@ -41,15 +41,10 @@ def selector_changes(profile: Profile, nodes: Sequence[Node]) -> dict[str, Any]:
         if not all(node.matches({key: value}) for node in nodes)
     }
     # A selector has one value for a label, and ranks on unlike chips would wait for the slower.
-    selector |= (
-        label
-        for label, _ in Counter(filter(None, (_detected_label(node, profile) for node in nodes))).most_common(
-            1
-        )
-    )
-    return {"node_selector": selector} | (
-        {"annotations": profile.detect.annotations} if profile.detect.annotations else {}
-    )
+    detected = Counter(filter(None, (_detected_label(node, profile) for node in nodes)))
+    selector |= (label for label, _ in detected.most_common(1))
+    annotations = {"annotations": profile.detect.annotations} if profile.detect.annotations else {}
+    return {"node_selector": selector} | annotations
 
 
 def one_line(changes: dict[str, Any]) -> str:

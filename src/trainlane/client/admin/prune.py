@@ -3,18 +3,16 @@
 import os
 import shutil
 import uuid
-from collections import Counter
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
+from trainlane.client.admin.kept_runs import KeptRuns, Policy
 from trainlane.client.admin.volume_usage import (
     RunsStartedSince,
-    UsageIndex,
     VolumeRun,
+    bytes_in,
     changed_at,
     read_runs,
     real_folders,
@@ -23,20 +21,10 @@ from trainlane.configs.errors import InputError, WorkError
 from trainlane.core import clock
 from trainlane.core.records import contracts, once_output
 from trainlane.steps.staging import api as staging
+from trainlane.steps.staging.strays import STRAYS
 
-What = Literal["run", "checkpoints", "input", "partial download", "once output"]
+What = Literal["run", "checkpoints", "input", "partial download", "once output", "stray files"]
 _TRASH = ".trainlane-trash"
-
-
-@dataclass(frozen=True)
-class Policy:
-    older_than: timedelta
-    """For inputs too: a run that is being prepared, or somebody's own DAG, has no record of what it uses."""
-    keep: int
-    """The newest runs of each pipeline that stay, however old."""
-    checkpoints_older_than: timedelta
-    unfinished: bool = False
-    """Also remove old runs that never reported, as after `argo terminate`. They may still be running."""
 
 
 @dataclass(frozen=True)
@@ -48,46 +36,50 @@ class Removal:
     staged: staging.StagedEntry | None = None
 
 
-def removals(volume: Path, policy: Policy, warn: Callable[[str], None] = lambda _: None) -> list[Removal]:
+@dataclass(frozen=True)
+class Survey:
+    removals: list[Removal]
+    kept: dict[str, str]
+    """Why each run stays, and each folder of checkpoints that is old enough to go. By path."""
+    warnings: list[str]
+
+
+def survey(volume: Path, policy: Policy) -> Survey:
     """List what can be deleted from the volume.
 
-    A run that cannot be read stays, with all that it may use, and `warn` says how to repair it.
+    A run that cannot be read stays, with all that it may use, and a warning says how to repair it.
     """
     if not any((volume / name).is_dir() for name in ("runs", "models", "datasets", "code")):
         raise InputError(f"{volume} is not a trainlane volume; give the one to free with --volume")
     now, new_runs = clock.now(), RunsStartedSince(volume)
 
     def folder_removal(path: str, what: What) -> Removal:
-        files = (Path(parent, name) for parent, _, names in os.walk(volume / path) for name in names)
-        return Removal(path, what, sum(file.lstat().st_size for file in files), new_runs)
+        return Removal(path, what, bytes_in(volume / path), new_runs)
 
     runs = read_runs(volume)
-    for damaged in (run for run in runs if run.damage):
-        warn(str(damaged.damage))
-    readers = UsageIndex(runs)
-    gone = {
-        run.path
-        for run in _beyond_the_newest([run for run in runs if not run.damage], policy.keep)
-        if now - run.last_active >= policy.older_than
-        and (run.state == "ended" or (run.state == "unknown" and policy.unfinished))
-    }
-    while needed := {path for path in gone if readers.of(path) - gone}:
-        gone -= needed
-    found = [folder_removal(path, "run") for path in sorted(gone)]
-    for run in runs:
-        stale = run.state == "ended" and now - run.last_active >= policy.checkpoints_older_than
-        if stale and run.path not in gone and not run.damage:
-            unread = (path for path in _checkpoints(run, volume) if readers.of(path) - gone <= {run.path})
-            found += [folder_removal(path, "checkpoints") for path in unread]
+    kept = KeptRuns(volume, runs, policy)
+    reasons = dict(kept.why)
+    found = [folder_removal(run.path, "run") for run in runs if run.path not in kept.why]
+    for run in (run for run in runs if run.path in kept.why and run.state == "ended"):
+        is_old = now - run.last_active >= policy.checkpoints_older_than
+        for path in _checkpoints(run, volume) if is_old else ():
+            if why := kept.why_checkpoints_stay(run, path):
+                reasons[path] = why
+            else:
+                found.append(folder_removal(path, "checkpoints"))
     for folder in real_folders(volume, "once/*"):
         is_ours = (volume / folder / contracts.RESULT_FILE).exists() or once_output.is_set_aside(folder)
-        if is_ours and now - changed_at(volume / folder) >= policy.older_than and readers.of(folder) <= gone:
+        if is_ours and now - changed_at(volume / folder) >= policy.older_than and not kept.readers_of(folder):
             found.append(folder_removal(folder, "once output"))
+    for folder in real_folders(volume, f"{STRAYS}/*"):
+        if now - changed_at(volume / folder) >= policy.older_than:
+            found.append(folder_removal(folder, "stray files"))
     for held in staging.inventory(volume):
-        if (now - held.last_used >= policy.older_than or not held.complete) and readers.of(held.path) <= gone:
+        is_old = now - held.last_used >= policy.older_than
+        if (is_old or not held.complete) and not kept.readers_of(held.path):
             what: What = "input" if held.complete else "partial download"
             found.append(Removal(held.path, what, held.bytes, new_runs, held))
-    return found
+    return Survey(found, dict(sorted(reasons.items())), [run.damage for run in runs if run.damage])
 
 
 def remove(volume: Path, removal: Removal) -> bool:
@@ -121,14 +113,6 @@ def _delete(folder: Path) -> None:
             with suppress(PermissionError):
                 Path(parent).chmod(0o700)
         shutil.rmtree(folder)
-
-
-def _beyond_the_newest(runs: list[VolumeRun], keep: int) -> Iterator[VolumeRun]:
-    seen: Counter[str] = Counter()
-    for run in sorted(runs, key=lambda run: run.last_active, reverse=True):
-        seen[run.pipeline] += 1
-        if seen[run.pipeline] > keep:
-            yield run
 
 
 def _checkpoints(run: VolumeRun, volume: Path) -> list[str]:

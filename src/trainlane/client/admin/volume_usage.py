@@ -11,7 +11,10 @@ from typing import Literal
 
 from trainlane.configs.errors import WorkError
 from trainlane.configs.schema.inputs import SECTIONS
+from trainlane.configs.schema.pipeline import ParityRule
+from trainlane.core import clock
 from trainlane.core.local_owner import is_on_this_machine, living_process
+from trainlane.core.nfs import fresh
 from trainlane.core.records import contracts
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import JobRequest, Owner, RunRecord
@@ -23,12 +26,14 @@ State = Literal["running", "ended", "unknown"]
 class VolumeRun:
     path: str
     pipeline: str
+    started: datetime
     last_active: datetime
     state: State
     """Unknown for a run that has not reported, and whose owner is Argo or another machine."""
     uses: set[str]
     damage: str | None = None
     """Why its record cannot be read, and what is kept for it."""
+    baseline_names: tuple[str, ...] = ()
 
 
 class UsageIndex:
@@ -62,7 +67,8 @@ class RunsStartedSince:
     def need(self, path: str) -> bool:
         started = (run for run, at in self._starts().items() if self._before.get(run) != at)
         runs = [run for name in started if (run := _read(self._volume, name))]
-        return bool(UsageIndex(runs).of(path)) or any(Path(path).is_relative_to(run.path) for run in runs)
+        whole = (each for run in runs for each in (run.path, *map(contracts.run_folder, run.baseline_names)))
+        return bool(UsageIndex(runs).of(path)) or any(map(Path(path).is_relative_to, whole))
 
     def _starts(self) -> dict[str, datetime]:
         files = self._volume.glob(f"runs/*/{contracts.RUN_FILE}")
@@ -80,8 +86,22 @@ def real_folders(parent: Path, pattern: str) -> list[str]:
     return sorted(path.relative_to(parent).as_posix() for path in found)
 
 
+def baseline_names(parity: ParityRule | None) -> tuple[str, ...]:
+    """Return the names that a `baseline_run` may mean, since it may also be a path into the run's folder."""
+    return PurePosixPath(parity.baseline_run).parts if parity and parity.baseline_run else ()
+
+
+def bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # a running job has removed it, or it is another uid's
+                total += Path(parent, name).lstat().st_size
+    return total
+
+
 def changed_at(path: Path) -> datetime:
-    return datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
+    return datetime.fromtimestamp(fresh(path).stat().st_mtime, timezone.utc)
 
 
 def _read(volume: Path, path: str) -> VolumeRun | None:
@@ -101,7 +121,7 @@ def _read_damaged(volume: Path, path: str, damage: str) -> VolumeRun:
             uses |= {each.reuse for each in requests if each.reuse}
             kept = "until then that run is kept, with what it uses"
     uses = _with_link_targets(uses, volume)
-    return VolumeRun(path, "", changed_at(folder), "unknown", uses, f"{damage}; {kept}")
+    return VolumeRun(path, "", changed_at(folder), changed_at(folder), "unknown", uses, f"{damage}; {kept}")
 
 
 def _read_whole(volume: Path, path: str) -> VolumeRun | None:
@@ -110,10 +130,17 @@ def _read_whole(volume: Path, path: str) -> VolumeRun | None:
     if record is None:
         return _read_without_record(volume, path)
     uses = _with_link_targets([*(given.path for given in record.inputs.values()), *record.once], volume)
-    if (results := folder / contracts.RESULTS_FILE).exists():
-        return VolumeRun(path, record.pipeline, _last_sign_of_life(folder, [results]), "ended", uses)
-    active = _last_sign_of_life(folder, [folder / contracts.RUN_FILE])
-    return VolumeRun(path, record.pipeline, active, _unreported_state(record.owner), uses)
+    results = folder / contracts.RESULTS_FILE
+    reported = results.exists()
+    return VolumeRun(
+        path,
+        record.pipeline,
+        clock.parse(record.started_at),
+        _last_sign_of_life(folder, [results if reported else folder / contracts.RUN_FILE]),
+        "ended" if reported else _unreported_state(record.owner),
+        uses,
+        baseline_names=baseline_names(record.parity),
+    )
 
 
 def _read_without_record(volume: Path, path: str) -> VolumeRun | None:
@@ -125,7 +152,8 @@ def _read_without_record(volume: Path, path: str) -> VolumeRun | None:
     uses = _with_link_targets((given.path for each in requests for given in each.inputs.values()), volume)
     ended = all(file.with_name(contracts.RESULT_FILE).exists() for file in files)
     active = _last_sign_of_life(volume / path, files)
-    return VolumeRun(path, requests[0].pipeline, active, "ended" if ended else "unknown", uses)
+    started = min(map(changed_at, files))
+    return VolumeRun(path, requests[0].pipeline, started, active, "ended" if ended else "unknown", uses)
 
 
 def _unreported_state(owner: Owner) -> State:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from trainlane.client.argo.transport import Manifest, Transport
 from trainlane.configs.errors import InputError
+from trainlane.core.kube.objects import dig
 from trainlane.core.records.contracts import PIPELINE_LABEL
 
 
@@ -32,10 +33,7 @@ def publish(transport: Transport, template: Manifest, cron: Manifest | None) -> 
 def _old(transport: Transport, new: Manifest) -> Manifest | None:
     kind, metadata = new["kind"], new["metadata"]
     old = transport.get(kind, metadata["name"])
-    if (
-        old
-        and (old["metadata"].get("labels") or {}).get(PIPELINE_LABEL) != metadata["labels"][PIPELINE_LABEL]
-    ):
+    if old and dig(old, "metadata", "labels", PIPELINE_LABEL) != metadata["labels"][PIPELINE_LABEL]:
         raise InputError(
             f"the namespace {transport.namespace} has a {kind} {metadata['name']} that was not made from "
             "this pipeline; give the pipeline another name, or delete that one"

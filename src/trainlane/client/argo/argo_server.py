@@ -12,8 +12,9 @@ import httpx2 as httpx
 
 from trainlane.client.argo.transport import LOG_SILENCE_S, Kind, Manifest
 from trainlane.configs.errors import InputError, TransientError, WorkError
-from trainlane.core.http.client import split_url
 from trainlane.core.http.settings import api_client
+from trainlane.core.http.tokens import is_confidential
+from trainlane.core.http.urls import split_url
 
 CONNECT_TIMEOUT_S = 10
 READ_TIMEOUT_S = 60
@@ -38,17 +39,20 @@ class ArgoServer:
         self,
         address: str,
         namespace: str,
-        kubeconfig_login: Callable[[], str | None],
-        own_login: bool = False,
+        context_login: Callable[[], str | None] | None,
+        known_servers: Callable[[], set[str]],
     ) -> None:
-        """`kubeconfig_login` is asked only if the server wants a token and ARGO_TOKEN gives none.
+        """`context_login` gives the token of the cluster file's `context`, if the server asks for one.
 
-        With `own_login` it is also asked when ARGO_TOKEN is refused, which may be another cluster's.
+        `known_servers` gives the addresses in all of the user's cluster files.
         """
         self.url = server_url(address)
         self.namespace = namespace
-        self._kubeconfig_login, self._own_login = kubeconfig_login, own_login
-        self._token = _token_from_environment()
+        self._context_login = context_login if is_confidential(self.url) else None
+        self._token, self._login_advice = _token_from_environment(), _LOGIN_ADVICE
+        if self._token and not _is_token_for(self.url, known_servers):
+            self._token = None
+            self._login_advice = f"if ARGO_TOKEN is for this server, set ARGO_SERVER={self.url} beside it"
         insecure = os.environ.get("ARGO_INSECURE_SKIP_VERIFY", "").strip().lower() == "true"
         self._http = api_client(self.url, verify=not insecure)
 
@@ -126,8 +130,8 @@ class ArgoServer:
                 return response
 
         response = attempt()
-        if response.status_code == 401 and (self._own_login or not _token_from_environment()):
-            self._token = self._kubeconfig_login()  # asked again each time, since a plug-in's token expires
+        if response.status_code == 401 and self._context_login:
+            self._token = self._context_login()  # asked again each time, since a plug-in's token expires
             response = attempt() if self._token else response
         if response.status_code >= 300:
             raise self._refusal(response)
@@ -163,7 +167,7 @@ class ArgoServer:
         if status in (408, 429) or status >= 500:
             return TransientError(problem)
         if status == 401:
-            return WorkError(f"{problem}; set ARGO_TOKEN to a valid token (the UI shows yours under User)")
+            return WorkError(f"{problem}; {self._login_advice}")
         if status == 403:
             return WorkError(f"{problem}; check the namespace ({self.namespace}) and the token's roles in it")
         return WorkError(problem if message and status != 404 else f"{problem}; {_CHECK_ADDRESS}")
@@ -185,6 +189,10 @@ class ArgoServer:
             raise TransientError(f"cannot reach Argo Server at {self.url}: {_root_cause(error)}") from None
 
 
+_LOGIN_ADVICE = (
+    "set ARGO_TOKEN to a valid token (the UI shows yours under User), or use HTTPS and name this cluster's "
+    "`context` in its file"
+)
 _CHECK_ADDRESS = "check the address, http or https (ARGO_SECURE) and the base path (ARGO_BASE_HREF)"
 
 
@@ -197,6 +205,13 @@ def server_url(address: str) -> str:
     origin, path = split_url(address)
     base = path.partition("?")[0].strip("/") or os.environ.get("ARGO_BASE_HREF", "").strip().strip("/")
     return f"{origin}/{base}".rstrip("/")
+
+
+def _is_token_for(url: str, known_servers: Callable[[], set[str]]) -> bool:
+    """Return whether ARGO_TOKEN is for it: for ARGO_SERVER, or else for the user's only server."""
+    named = os.environ.get("ARGO_SERVER", "").strip()
+    origins = {split_url(server_url(address))[0] for address in ([named] if named else known_servers())}
+    return origins <= {split_url(url)[0]} and (bool(named) or is_confidential(url))
 
 
 def _token_from_environment() -> str | None:

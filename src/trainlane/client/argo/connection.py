@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import partial
 
 from trainlane.client.argo.transport import Transport
@@ -38,8 +39,8 @@ def connect(cluster: Cluster) -> Transport:
     if address := server_address(cluster):
         from trainlane.client.argo.argo_server import ArgoServer
 
-        login = partial(_kubeconfig_login, cluster.context)
-        return ArgoServer(address, cluster.namespace, login, own_login=bool(cluster.context))
+        login = partial(_kubeconfig_login, cluster.context) if cluster.context else None
+        return ArgoServer(address, cluster.namespace, login, _known_servers)
 
     from trainlane.client.argo.kubernetes_api import KubernetesApi
     from trainlane.core.kube.client import Kube
@@ -52,6 +53,14 @@ def connect(cluster: Cluster) -> Transport:
         raise InputError(f"{error}, or ARGO_SERVER to the address of Argo Server") from None
 
 
+def _known_servers() -> set[str]:
+    servers = set()
+    for path in yaml_files(clusters_folder()):
+        with suppress(InputError):  # another cluster's broken file must not stop this one's commands
+            servers.add(require_cluster(path).argo.server)
+    return set(filter(None, servers))
+
+
 def _kubeconfig_namespace(context: str | None) -> str:
     from trainlane.core.kube.client import Kube
 
@@ -61,7 +70,7 @@ def _kubeconfig_namespace(context: str | None) -> str:
         return "default"
 
 
-def _kubeconfig_login(context: str | None) -> str | None:
+def _kubeconfig_login(context: str) -> str | None:
     from trainlane.core.kube.client import Kube
 
     try:

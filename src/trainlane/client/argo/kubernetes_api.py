@@ -1,5 +1,7 @@
 """Argo through the Kubernetes API alone, for a cluster with no Argo Server."""
 
+import functools
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,9 +81,21 @@ class KubernetesApi:
 
 
 def unpack_nodes(workflow: Manifest) -> Manifest:
-    """Return the Workflow with `status.nodes`, which Argo may have compressed."""
-    nodes = nodes_of(workflow)
+    """Return the Workflow with `status.nodes`, which Argo may have compressed.
+
+    If only Argo Server can read them, a warning says so: stopping a run and reading its result need none.
+    """
+    try:
+        nodes = nodes_of(workflow)
+    except WorkError as error:
+        _warn_once(str(error))
+        return workflow
     return {**workflow, "status": {**workflow["status"], "nodes": nodes}} if nodes else workflow
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning("%s", message)
 
 
 def for_instance(manifest: Manifest) -> Manifest:

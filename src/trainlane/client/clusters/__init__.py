@@ -1,1 +1,1 @@
-"""One sweep over several clusters: dividing it, starting and finding its runs, and joining their results."""
+"""One sweep over several clusters: sharding it, starting and finding its runs, and joining their results."""

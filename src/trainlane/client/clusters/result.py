@@ -1,124 +1,74 @@
-"""Joining the results of a sweep's clusters into one, with parity judged across them."""
+"""The one result of a sweep's shards, as a laptop gets them from their clusters."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-
-from trainlane.analysis.load_results import StoredRun, find_run
-from trainlane.analysis.report.activity import read_activities
-from trainlane.analysis.report.curves import read_curves
+from trainlane.analysis.join import join
+from trainlane.analysis.load_results import find_run
+from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.client.argo.reconnect import with_reconnect
-from trainlane.client.clusters.sweep import ClusterSweep, Part
+from trainlane.client.clusters.sweep import ClusterSweep, Shard
 from trainlane.configs.errors import WorkError
-from trainlane.configs.plan import Bundle, Point, PointValues
+from trainlane.configs.plan import Bundle, Plan, PointValues
 from trainlane.configs.resolve.resolver import resolve
-from trainlane.configs.schema.inputs import is_local
 from trainlane.core import clock
 from trainlane.core.records.contracts import run_folder
-from trainlane.core.records.results import PointResult, RunResult
-from trainlane.core.storage.open import open_store
-from trainlane.steps.prepare.shared_pins import OF_ONE_VOLUME
-from trainlane.steps.report.parity import judge_points
-from trainlane.steps.report.step import run_status
-
-
-@dataclass
-class _JoinedRun(StoredRun):
-    """A result whose points' files are in their own clusters' stores."""
-
-    homes: dict[str, StoredRun] = field(default_factory=dict)
-
-    def job_file(self, point: str, job: str, name: str) -> bytes | None:
-        return self.homes[point].job_file(point, job, name) if point in self.homes else None
+from trainlane.core.records.results import PointResult, RunResult, combined_status
 
 
 def joined_result(sweep: ClusterSweep) -> RunResult:
     """Return the result of a sweep whose runs have ended. A point with no result has failed."""
-    results: dict[str, RunResult | None] = {}
-    sweep.on_each(
-        lambda part: results.update({part.cluster: with_reconnect(lambda: part.runs.result(part.run))})
-    )
-    found = {cluster: result for cluster, result in results.items() if result}
-    bundle, parts = _bundle(sweep), {part.cluster: part for part in sweep.parts}
+    results = sweep.on_each(lambda shard: with_reconnect(lambda: shard.runs.result(shard.run)))
+    bundle, shards = _bundle(sweep), {shard.cluster: shard for shard in sweep.shards}
     plan = resolve(bundle)
-    by_id = {name: {point.id: point for point in result.points} for name, result in found.items()}
-    points = [
-        (
-            by_id.get(home, {}).get(point.id) or _missing(point, home, parts.get(home), found.get(home))
-        ).model_copy(update={"cluster": home})
-        for point in plan.points
-        for home in (bundle.spread.clusters_of(point) if bundle.spread else parts)
-        # A whole result lacks only the repeats that were not needed.
-        if home not in found or found[home].left_out or point.repeat == 1 or point.id in by_id[home]
+    placement = {
+        it.id: bundle.sharding.clusters_of(it) if bundle.sharding else [*shards] for it in plan.points
+    }
+    runs = [
+        _with_all_points(results.get(cluster), shards.get(cluster), cluster, plan, placement)
+        for cluster in dict.fromkeys(cluster for clusters in placement.values() for cluster in clusters)
     ]
-    started = [part.state.started_at for part in sweep.parts if part.state and part.state.started_at]
-    differing = list(_differing_revisions(found))
-    result = RunResult(
-        run=sweep.name,
-        pipeline=plan.pipeline.name,
-        cluster=", ".join(dict.fromkeys(str(point.cluster) for point in points)),
-        status="failed",
-        started_at=min(started, default=clock.timestamp()),
-        finished_at=max((each.finished_at for each in found.values()), default=clock.timestamp()),
-        points=points,
-        errors=[*(f"{name}: {error}" for name, each in found.items() for error in each.errors), *differing],
-        inputs=list(dict.fromkeys(used for each in found.values() for used in each.inputs)),
-        trends=[trend for each in found.values() for trend in each.trends],
+    clusters = [shard.runs.cluster for shard in sweep.shards]
+    stores = [cluster.store for cluster in clusters if cluster.store]
+    buckets = {name: bucket for cluster in clusters for name, bucket in cluster.buckets.items()}
+    return join(runs, lambda name: find_run(name, stores, buckets), sweep.name).result
+
+
+def _with_all_points(
+    found: RunResult | None, shard: Shard | None, cluster: str, plan: Plan, placement: dict[str, list[str]]
+) -> StoredRun:
+    """Return a cluster's run, with a failed point for each of its own that has no result.
+
+    A complete result omits only the later repeats that were not needed.
+    """
+    known, points = {point.id: point for point in found.points} if found else {}, []
+    reason = f"no result from the cluster {cluster}: {_why_missing(shard, found)}"
+    for point in plan.points:
+        values = point.model_dump(include=set(PointValues.model_fields))
+        if cluster not in placement[point.id]:
+            points.append(PointResult(**values, status="skipped"))
+        elif not found or found.left_out or point.repeat == 1 or point.id in known:
+            points.append(known.get(point.id) or PointResult(**values, status="failed", reason=reason))
+    times = dict.fromkeys(("started_at", "finished_at"), clock.timestamp())
+    result = found or RunResult(
+        run="", pipeline=plan.pipeline.name, cluster=cluster, status="failed", points=[], **times
     )
-    stored = {
-        name: StoredRun(each, runs.store, run_folder(each.run))
-        for name, each in found.items()
-        if (runs := parts[name].runs.stored)
-    }
-    homes = {point.id: stored[point.cluster] for point in points if point.cluster in stored}
-    run = _JoinedRun(result, open_store("."), "", homes)
-    stores = [cluster.store for part in sweep.parts if (cluster := part.runs.cluster).store]
-    buckets = {name: bucket for part in sweep.parts for name, bucket in part.runs.cluster.buckets.items()}
-    accelerators = [point.accelerator for point in plan.points]
-    points, errors = judge_points(
-        run, plan.pipeline.parity, accelerators, lambda name: find_run(name, stores, buckets)
-    )
-    errors = {(c.point, c.job): c.parity_error for each in found.values() for c in each.curves} | errors
-    result = result.model_copy(
-        update={"points": points, "status": "failed" if differing else run_status(points)}
-    )
-    drawn = {
-        "curves": read_curves(result, run.steps, errors),
-        "activities": read_activities(result, run.job_file),
-    }
-    return result.model_copy(update=drawn)
+    stored = shard.runs.stored if shard and found else None
+    run = StoredRun(result, stored.store if stored else None, run_folder(result.run))
+    return run.updated(points=points, status=combined_status([result.status, *(it.status for it in points)]))
 
 
 def _bundle(sweep: ClusterSweep) -> Bundle:
     if sweep.bundle:
         return sweep.bundle
-    for part in sweep.parts:
-        if part.state and not part.error:
-            return part.runs.bundle(part.state)
-    raise WorkError("; ".join(f"{part.cluster}: {part.error}" for part in sweep.parts))
+    for shard in sweep.shards:
+        if shard.state and not shard.error:
+            return shard.runs.bundle(shard.state)
+    raise WorkError("; ".join(f"{shard.cluster}: {shard.error}" for shard in sweep.shards))
 
 
-def _missing(point: Point, home: str, part: Part | None, result: RunResult | None) -> PointResult:
-    if part is None:
-        why = "it has no run of this sweep, or is not among the --cluster given"
-    elif part.error or part.state is None:
-        why = part.error or "it was not reached"
-    elif result:
-        why = "the point did not fit its Workflow's summary, and no store has the whole result"
-    else:
-        failed = (f"{step.name}: {step.message}" for step in part.state.steps if step.status == "failed")
-        why = f"{part.run} {part.state.status}: {next(failed, part.state.message or 'it has no report')}"
-    described = point.model_dump(include=set(PointValues.model_fields))
-    return PointResult(**described, status="failed", reason=f"no result from the cluster {home}: {why}")
-
-
-def _differing_revisions(results: dict[str, RunResult]) -> Iterator[str]:
-    """Name each source of which two clusters have no revision in common, as after a schedule's runs."""
-    seen: dict[str, dict[str, set[str]]] = {}
-    for cluster, result in results.items():
-        for used in result.inputs:
-            if used.revision and not is_local(used.source) and not used.source.startswith(OF_ONE_VOLUME):
-                seen.setdefault(used.source, {}).setdefault(cluster, set()).add(used.revision)
-    for source, revisions in seen.items():
-        if not set.intersection(*revisions.values()):
-            listed = ", ".join(f"{min(each)} on {cluster}" for cluster, each in revisions.items())
-            yield f"the clusters did not get the same {source}: {listed}"
+def _why_missing(shard: Shard | None, result: RunResult | None) -> str:
+    if shard is None:
+        return "it has no run of this sweep, or is not among the --cluster given"
+    if shard.error or shard.state is None:
+        return shard.error or "it was not reached"
+    if result:
+        return "the point did not fit its Workflow's summary, and no store has the whole result"
+    return shard.state.failure

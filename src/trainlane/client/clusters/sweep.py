@@ -1,15 +1,18 @@
 """The runs that make up one sweep over several clusters: starting them, and finding them again."""
 
 import json
+import logging
 import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from trainlane.analysis.load_results import LATEST
 from trainlane.client.argo.reconnect import with_reconnect
-from trainlane.client.clusters.division import require_own_names
+from trainlane.client.clusters.sharding import require_own_names
 from trainlane.client.runs.argo_runs import ArgoRuns
+from trainlane.client.runs.protocol import Log
 from trainlane.client.runs.states import RunState, global_output, run_state
 from trainlane.client.runs.stored_runs import check_name
 from trainlane.configs.errors import InputError, TrainlaneError, WorkError
@@ -18,17 +21,18 @@ from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records.contracts import name_on
 from trainlane.core.threads import for_each
-from trainlane.steps.prepare.shared_pins import REVISIONS_OUTPUT, shared_inputs
+from trainlane.steps.pin_inputs.shared_pins import REVISIONS_OUTPUT, shared_inputs
 
 PIN_TIMEOUT_S = 600
 POLL_S = 0.5
 
-Log = Callable[[str], None]
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
 
 
 @dataclass
-class Part:
-    """One cluster's run."""
+class Shard:
+    """The run of one cluster's points."""
 
     runs: ArgoRuns
     run: str
@@ -44,77 +48,82 @@ class Part:
 @dataclass
 class ClusterSweep:
     name: str
-    parts: list[Part]
+    shards: list[Shard]
     bundle: Bundle | None = None
-    """Any one part's, since each plans the whole sweep."""
+    """Any one shard's, since each plans the whole sweep."""
 
-    def on_each(self, action: Callable[[Part], object]) -> None:
-        """Act on all reachable parts at once. One that fails keeps its error, and stops no other."""
+    def on_each(self, action: Callable[[Shard], _T], *, in_turn: bool = False) -> dict[str, _T]:
+        """Return each reachable shard's answer, by cluster. One that fails keeps its error instead."""
+        reachable, answers = [shard for shard in self.shards if not shard.error], {}
 
-        def guarded(part: Part) -> None:
+        def guarded(shard: Shard) -> None:
             try:
-                action(part)
+                answers[shard.cluster] = action(shard)
             except TrainlaneError as error:
-                part.error = str(error)
+                shard.error = str(error)
+                _log.warning("%s: %s", shard.cluster, error)
 
-        for_each([part for part in self.parts if not part.error], guarded, len(self.parts))
+        for_each(reachable, guarded, 1 if in_turn else len(self.shards))
+        return answers
+
+    def update(self, action: Callable[[Shard], RunState | None], *, in_turn: bool = False) -> None:
+        """As `on_each`, and keep what the action returns as the shard's state."""
+        self.on_each(lambda shard: setattr(shard, "state", action(shard)), in_turn=in_turn)
 
 
-def start_sweep(
-    shares: Sequence[LoadedPipeline], submitted: Callable[[Part], None], log: Log
-) -> ClusterSweep:
-    """Submit each cluster's share in turn. Each gets the revisions that those before it have pinned."""
-    name = f"{shares[0].plan.pipeline.name}-{secrets.token_hex(3)}"
-    clients = [ArgoRuns(share.bundle.cluster) for share in shares]
-    parts = [Part(client, name_on(client.cluster.name, name)) for client in clients]
-    needs = [shared_inputs(share.plan.runnable).keys() for share in shares]
+def start_sweep(pipelines: Sequence[LoadedPipeline], log: Log) -> ClusterSweep:
+    """Submit each cluster's shard in turn. Each gets the revisions that those before it have pinned."""
+    name = f"{pipelines[0].plan.pipeline.name}-{secrets.token_hex(3)}"
+    clients = [ArgoRuns(loaded.bundle.cluster) for loaded in pipelines]
+    shards = [Shard(client, name_on(client.cluster.name, name)) for client in clients]
+    needs = [shared_inputs(loaded.plan.runnable).keys() for loaded in pipelines]
     revisions: dict[str, str] = {}
-    for number, (part, share) in enumerate(zip(parts, shares, strict=True)):
+    for number, (shard, loaded) in enumerate(zip(shards, pipelines, strict=True)):
         try:
-            part.runs.submit(_with_revisions(share, revisions), part.run)
+            shard.state = shard.runs.submit(_in_sweep(loaded, name, revisions), log, shard.run)
         except TrainlaneError as error:
-            part.error = str(error)
-            log(f"{part.cluster}: not submitted: {error}")
+            shard.error = str(error)
+            log(f"{shard.cluster}: not submitted: {error}")
             continue
-        submitted(part)
         if any(needs[number] & later - revisions.keys() for later in needs[number + 1 :]):
-            log(f"Waiting for {part.cluster} to pin the inputs, so that the others get the same revisions.")
-            revisions |= _pinned_by(part, log)
-    return ClusterSweep(name, parts, shares[0].bundle)
+            log(f"Waiting for {shard.cluster} to pin the inputs, so that the others get the same revisions.")
+            revisions |= _pinned_by(shard, log)
+    return ClusterSweep(name, shards, pipelines[0].bundle)
 
 
 def find_sweep(run: str, clusters: Sequence[Cluster]) -> ClusterSweep:
     """Find a sweep by its name or by that of one of its runs.
 
-    `latest` is the newest sweep; or, if that is a scheduled run, its pipeline's newest on each cluster.
+    `latest` is the sweep of the run that started last on any of the clusters. Scheduled runs share no name,
+    so such a run is joined with its pipeline's latest on each other cluster.
     """
     require_own_names(clusters)
     name = _sweep_name(check_name(run), clusters)
-    sweep = ClusterSweep(name, [Part(ArgoRuns(each), name_on(each.name, name)) for each in clusters])
+    sweep = ClusterSweep(name, [Shard(ArgoRuns(each), name_on(each.name, name)) for each in clusters])
     if run == LATEST:
         _choose_latest(sweep, clusters)
-    sweep.on_each(_look_up)
-    sweep.parts = [part for part in sweep.parts if part.state or part.error]
-    if not any(part.state for part in sweep.parts):
-        if sweep.parts:
-            raise WorkError("; ".join(f"{part.cluster}: {part.error}" for part in sweep.parts))
+    sweep.update(_look_up)
+    sweep.shards = [shard for shard in sweep.shards if shard.state or shard.error]
+    if not any(shard.state for shard in sweep.shards):
+        if sweep.shards:
+            raise WorkError("; ".join(f"{shard.cluster}: {shard.error}" for shard in sweep.shards))
         names = " or ".join(cluster.name for cluster in clusters)
         raise InputError(f"there is no sweep {run} on {names}; `trainlane list --cluster C` shows the runs")
     return sweep
 
 
-def _with_revisions(share: LoadedPipeline, revisions: dict[str, str]) -> LoadedPipeline:
-    assert share.bundle.spread
-    spread = share.bundle.spread.model_copy(update={"revisions": dict(revisions)})
-    return replace(share, bundle=share.bundle.model_copy(update={"spread": spread}))
+def _in_sweep(loaded: LoadedPipeline, name: str, revisions: dict[str, str]) -> LoadedPipeline:
+    assert loaded.bundle.sharding
+    sharding = loaded.bundle.sharding.model_copy(update={"sweep": name, "revisions": dict(revisions)})
+    return replace(loaded, bundle=loaded.bundle.model_copy(update={"sharding": sharding}))
 
 
-def _pinned_by(part: Part, log: Log) -> dict[str, str]:
+def _pinned_by(shard: Shard, log: Log) -> dict[str, str]:
     """Wait for a run's revisions. If it gives none, the next cluster pins in its place."""
     deadline, why = time.monotonic() + PIN_TIMEOUT_S, f"it has not pinned them in {PIN_TIMEOUT_S} s"
     try:
         while time.monotonic() < deadline:
-            workflow = with_reconnect(lambda: part.runs.transport.get("Workflow", part.run), False)
+            workflow = with_reconnect(lambda: shard.runs.transport.get("Workflow", shard.run), False)
             if workflow and (found := global_output(workflow, REVISIONS_OUTPUT)):
                 return dict(json.loads(found))
             if not workflow or run_state(workflow).ended:
@@ -123,7 +132,7 @@ def _pinned_by(part: Part, log: Log) -> dict[str, str]:
             time.sleep(POLL_S)
     except WorkError as error:
         why = str(error)
-    log(f"Going on without the revisions of {part.cluster}: {why}")
+    log(f"Going on without the revisions of {shard.cluster}: {why}")
     return {}
 
 
@@ -132,24 +141,22 @@ def _sweep_name(run: str, clusters: Sequence[Cluster]) -> str:
     return min(stems, key=len)
 
 
-def _look_up(part: Part) -> None:
+def _look_up(shard: Shard) -> RunState | None:
     try:
-        part.state = part.runs.state(part.run)
+        return shard.runs.state(shard.run)
     except InputError:
-        part.state = None  # it got no point, or was not reached when the sweep began
+        return None  # the cluster got no point, or was not reached when the sweep began
 
 
 def _choose_latest(sweep: ClusterSweep, clusters: Sequence[Cluster]) -> None:
-    found: dict[str, list[RunState]] = {}
-    sweep.on_each(lambda part: found.update({part.cluster: part.runs.runs()}))
+    found = sweep.on_each(lambda shard: shard.runs.runs())
     every = [state for states in found.values() for state in states]
     if not every:
         return
-    newest = max(every, key=lambda state: state.started_at or "")
-    sweep.name = _sweep_name(newest.run, clusters)
-    for part in sweep.parts:
-        alike = [state.run for state in found.get(part.cluster, []) if state.pipeline == newest.pipeline]
-        is_scheduled = sweep.name == newest.run
-        part.run = alike[-1] if is_scheduled and alike else name_on(part.cluster, sweep.name)
-    if sweep.name == newest.run:
-        sweep.name = f"{newest.run}-all"
+    newest = max(every, key=lambda state: state.start_time)
+    name = _sweep_name(newest.run, clusters)
+    is_scheduled = name == newest.run
+    sweep.name = f"{name}-all" if is_scheduled else name
+    for shard in sweep.shards:
+        alike = [state.run for state in found.get(shard.cluster, []) if state.pipeline == newest.pipeline]
+        shard.run = alike[-1] if is_scheduled and alike else name_on(shard.cluster, name)

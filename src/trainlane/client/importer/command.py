@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from trainlane.client.importer.draft import Draft
 from trainlane.client.importer.models import Tree
+from trainlane.configs.credentials import holds_token
 from trainlane.configs.resolve.point_checks import PORTABLE_VARIABLES
 
 # The kubelet's own syntax, which it expands before any shell sees it.
@@ -24,7 +25,7 @@ def is_plain(entry: Tree) -> bool:
     return (
         is_text
         and bool(_NAME.fullmatch(name))
-        and not _SECRET.fullmatch(name)
+        and not _is_secret(name, entry.get("value", ""))
         and name not in PORTABLE_VARIABLES
     )
 
@@ -101,7 +102,7 @@ def _take_variables(draft: Draft) -> dict[str, str]:
         elif secret.get("key") == name and not secret.get("optional") and _NAME.fullmatch(name):
             secrets.append(name)
             draft.cluster.append(f"secrets: {{jobs: {secret.get('name')}}}")
-        elif value and _SECRET.fullmatch(name) and _NAME.fullmatch(name):
+        elif value and _is_secret(name, value) and _NAME.fullmatch(name):
             secrets.append(name)
             draft.notes.append(f"the value of {name} is left out; put it in the Secret under secrets.jobs")
         elif source or not _NAME.fullmatch(name) or _needs_the_kubelet(entry.get("value", ""), known):
@@ -130,3 +131,7 @@ def _word(word: str, known: Mapping[str, str], is_variable: Callable[[str], bool
     pieces = _expand(word, known, lambda name: f"\0{name}\0" if is_variable(name) else None).split("\0")
     quoted = [f'"${{{it}}}"' if number % 2 else it and shlex.quote(it) for number, it in enumerate(pieces)]
     return "".join(quoted) or "''"
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET.fullmatch(name)) or holds_token(name, value)

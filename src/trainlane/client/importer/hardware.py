@@ -24,7 +24,7 @@ def take_accelerator(draft: Draft, profiles: Mapping[str, Profile]) -> tuple[Pro
             if "/" in name and count != "0"
         ]
         slots = draft.rest.get("slotsPerWorker", 1)
-        return profiles["cpu"], slots if _can_give(profiles["cpu"], str(slots)) else 1
+        return profiles["cpu"], slots if isinstance(slots, int) and slots > 0 else 1
     profile = max(fitting, key=lambda each: _agreement(each, draft))
     for key in ("requests", "limits"):
         amounts.get(key, {}).pop(profile.resource, None)

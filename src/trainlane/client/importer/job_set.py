@@ -59,7 +59,10 @@ def read_train_job(manifest: Manifest, runtime: Tree | None) -> None:
         mapping(runtime).get("template", {}).get("spec", {}),
     )
     roles = _roles(job_set.get("replicatedJobs", []))
-    template = roles.pop(_NODE, {}).get("template", {"spec": {"containers": [{"name": _NODE}]}})
+    job = _nodes_job(job_set.get("replicatedJobs", []))
+    template = roles.pop(job, {}).get("template", {"spec": {"containers": [{"name": _NODE}]}})
+    containers = [each.get("name") for each in template["spec"]["containers"]]
+    container = next((name for name in (_NODE, job, "trainer") if name in containers), containers[0])
     launcher = roles.pop("launcher", {}).get("template")
     manifest.notes += [
         f"the runtime's job {other} is left out" for other in roles if "initializer" not in other
@@ -67,15 +70,15 @@ def read_train_job(manifest: Manifest, runtime: Tree | None) -> None:
     manifest.notes += [
         f"the runtime's {key} is left out" for key in mapping(runtime).keys() - {"mlPolicy", "template"}
     ]
-    for change in _pod_changes(manifest):
+    for change in _pod_changes(manifest, job):
         template = merge(template, change)
     nodes = trainer.pop("numNodes", policy.get("numNodes", 1))
     rest["nprocPerNode"] = trainer.pop("numProcPerNode", "auto")
-    node = {"name": _NODE, "resources": trainer.pop("resourcesPerNode", {}), **trainer}
+    node = {"name": container, "resources": trainer.pop("resourcesPerNode", {}), **trainer}
     manifest.roles = {
         _NODE: {"replicas": nodes, "template": merge(template, {"spec": {"containers": [filled(node)]}})}
     }
-    manifest.hosts, manifest.subdomain = [f"{manifest.name}-{_NODE}-0"], manifest.name
+    manifest.hosts, manifest.subdomain = [f"{manifest.name}-{job}-0"], manifest.name
     for key in ("labels", "annotations"):
         manifest.metadata[key] = manifest.metadata.get(key, {}) | mapping(rest.pop(key, None))
     _read_initializers(manifest)
@@ -97,6 +100,17 @@ def read_train_job(manifest: Manifest, runtime: Tree | None) -> None:
         )
 
 
+def _nodes_job(jobs: list[Tree]) -> str:
+    """Return the name of the runtime's job that trains: `node`, the one labelled so, or the first."""
+
+    def merit(job: Tree) -> tuple[bool, bool]:
+        labels = mapping(mapping(job["template"].get("metadata")).get("labels"))
+        return job["name"] == _NODE, labels.get("trainer.kubeflow.org/trainjob-ancestor-step") == "trainer"
+
+    others = [job for job in jobs if job["name"] != "launcher" and "initializer" not in job["name"]]
+    return str(max(others, key=merit)["name"]) if others else _NODE
+
+
 def _roles(replicated_jobs: list[Tree]) -> dict[str, Tree]:
     roles = {}
     for given in replicated_jobs:
@@ -109,7 +123,7 @@ def _roles(replicated_jobs: list[Tree]) -> dict[str, Tree]:
     return {name: role for name, role in roles.items() if role["replicas"] and "template" in role}
 
 
-def _pod_changes(manifest: Manifest) -> list[Tree]:
+def _pod_changes(manifest: Manifest, nodes_job: str) -> list[Tree]:
     """Return the job's changes to its nodes' template, in any of the three forms that Trainer has had."""
 
     def items(holder: Any, key: str) -> list[Tree]:
@@ -126,7 +140,7 @@ def _pod_changes(manifest: Manifest) -> list[Tree]:
         changes += [([job], inside(job, "template", "spec", "template")) for job in jobs]
     own = []
     for targets, change in changes:
-        if _NODE in (names := [str(target.get("name")) for target in targets]):
+        if nodes_job in (names := [str(target.get("name")) for target in targets]):
             own.append(change)
         else:
             manifest.notes.append(f"the changes to the pods of {', '.join(names)} are left out")

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from trainlane.configs.schema.fields import Count, Positive, Text
+from trainlane.configs.schema.pod_patch import without_nulls
 
 Tree = dict[str, Any]
 
@@ -16,7 +17,7 @@ class Part(BaseModel):
     @classmethod
     def _drop_nulls(cls, given: Any) -> Any:
         """Remove keys that have no value, since Kubernetes treats them as absent."""
-        return {key: it for key, it in given.items() if it is not None} if isinstance(given, dict) else given
+        return without_nulls(given)
 
 
 class Metadata(Part):

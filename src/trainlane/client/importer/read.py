@@ -1,6 +1,7 @@
 """Finding the job in a file of manifests, whatever its kind."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from trainlane.configs.parsing.yaml_file import Document, parse_document, parse_
 from trainlane.configs.problems import KeyPath
 from trainlane.configs.resolve.overrides import mapping
 from trainlane.configs.schema.job import KindName
-from trainlane.configs.schema.pod_patch import as_kubernetes_reads, without_nulls
+from trainlane.configs.schema.pod_patch import as_kubernetes_reads
 from trainlane.configs.text import read_text
 
 # (API group, kind): our name for it, and the key of its roles
@@ -32,6 +33,15 @@ KINDS: dict[tuple[str, str], tuple[KindName, str]] = {
     ("jobset.x-k8s.io", "JobSet"): ("job", "replicatedJobs"),
 }
 KIND_NAMES = "Pod, Job, JobSet, PyTorchJob, PaddleJob, MPIJob, TrainJob, AscendJob or Volcano Job"
+# Where a kind holds other objects. The second AppWrapper is MCAD's.
+_WRAPPED: dict[str, list[tuple[str, ...]]] = {
+    "List": [("items",)],
+    "AppWrapper": [
+        ("spec", "components", "template"),
+        ("spec", "resources", "GenericItems", "generictemplate"),
+    ],
+    "Template": [("objects",)],
+}
 _MAX_DOCUMENTS = 100
 
 
@@ -71,7 +81,7 @@ def read_manifest(path: Path) -> Manifest:
 def _checked(model: type[models.Part], document: Document, at: KeyPath, data: Tree) -> Tree:
     found, problems = check(model, data, at)
     document.refuse(problems)
-    return dict(as_kubernetes_reads(without_nulls(found.model_dump(exclude_unset=True)))) if found else {}
+    return dict(as_kubernetes_reads(found.model_dump(exclude_unset=True))) if found else {}
 
 
 def _is_runtime_of(manifest: Manifest, data: Tree) -> bool:
@@ -119,11 +129,28 @@ def _objects(text: str, name: str) -> list[tuple[Document, KeyPath, Tree]]:
         if not isinstance(parse_value(placed, name), dict):
             continue
         document = parse_document(placed, name)
-        if document.data.get("kind") == "List" and isinstance(items := document.data.get("items"), list):
-            objects += [(document, ("items", n), it) for n, it in enumerate(items) if isinstance(it, dict)]
-        else:
-            objects.append((document, (), document.data))
+        objects += [(document, at, data) for at, data in _unwrapped((), document.data)]
     return objects
+
+
+def _unwrapped(at: KeyPath, data: Tree) -> Iterator[tuple[KeyPath, Tree]]:
+    """Yield an object, and those that it wraps. A List says nothing itself."""
+    kind = "List" if str(data.get("kind")).endswith("List") else str(data.get("kind"))
+    if kind != "List":
+        yield at, data
+    for path in _WRAPPED.get(kind, ()):
+        for where, inner in _at_path(at, data, path):
+            yield from _unwrapped(where, inner)
+
+
+def _at_path(at: KeyPath, data: Any, path: Sequence[str]) -> Iterator[tuple[KeyPath, Tree]]:
+    if isinstance(data, list):
+        for number, item in enumerate(data):
+            yield from _at_path((*at, number), item, path)
+    elif isinstance(data, dict) and path:
+        yield from _at_path((*at, path[0]), data.get(path[0]), path[1:])
+    elif isinstance(data, dict):
+        yield at, data
 
 
 def _kind(data: Tree) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from trainlane.configs.merge import merge
 from trainlane.configs.schema.kinds import KIND_TRAITS
 from trainlane.configs.schema.pod_patch import MAIN
 
-_CONTAINER_NAMES = ("pytorch", "paddle", "ascend", "node", MAIN)
+_CONTAINER_NAMES = ("pytorch", "paddle", "ascend", "node", "trainer", MAIN)
 # Kind: its role that is no node, and the option that holds that role's resources.
 _HELPERS = {"mpijob": ("Launcher", "launcher_resources"), "ascendjob": ("Scheduler", "scheduler_resources")}
 HELPER_ROLES = [role for role, _ in _HELPERS.values()]

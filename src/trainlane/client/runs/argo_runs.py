@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainlane.client.argo.apply import Change, publish
 from trainlane.client.argo.connection import connect, with_namespace
 from trainlane.client.argo.reconnect import with_reconnect
 from trainlane.client.argo.transport import Manifest
-from trainlane.client.runs.job_states import ArgoJobs, JobState
+from trainlane.client.runs.job_states import ArgoJobs, JobSpecs, JobState
 from trainlane.client.runs.logs import Emit, Selection, show_pod_logs, show_stored_logs
+from trainlane.client.runs.protocol import Log, RunningJob, Runs
 from trainlane.client.runs.states import RunState, global_output, run_state
 from trainlane.client.runs.stored_runs import StoredRuns, check_name
 from trainlane.configs.errors import InputError, TrainlaneError, TransientError, WorkError
@@ -23,8 +27,10 @@ from trainlane.core.records.results import RunResult
 from trainlane.core.storage.open import open_store
 
 if TYPE_CHECKING:
+    from trainlane.client.runs.receive_files import Copied
     from trainlane.configs.loading.pipeline_file import LoadedPipeline
     from trainlane.configs.plan import Bundle
+    from trainlane.steps.volume_files import JobPath
 
 SHORTEST_POLL_S = 0.5
 LONGEST_POLL_S = 5.0
@@ -32,34 +38,29 @@ LONGEST_POLL_S = 5.0
 _log = logging.getLogger(__name__)
 
 
-class ArgoRuns:
+class ArgoRuns(Runs):
     """One namespace of Argo. With no cluster, `ARGO_*` and the kubeconfig say which."""
-
-    volume = None
 
     def __init__(self, cluster: Cluster | None = None) -> None:
         self.cluster = with_namespace(cluster)
-        """Load pipelines with this one: its namespace is settled."""
+        """With its namespace resolved. Load pipelines with this one."""
+        self.place = f"the namespace {self.cluster.namespace}"
         self.transport = connect(self.cluster)
         self._jobs = ArgoJobs(self.transport)
         self._reached = False
-
-    @property
-    def place(self) -> str:
-        return f"the namespace {self.cluster.namespace}"
 
     @cached_property
     def stored(self) -> StoredRuns | None:
         store = self.cluster.store
         return StoredRuns(open_store(store, self.cluster.buckets)) if store else None
 
-    def submit(self, loaded: LoadedPipeline, name: str | None = None) -> str:
-        """Start a run and return its name. Argo makes one up, unless `name` is given."""
+    def submit(self, loaded: LoadedPipeline, log: Log, name: str | None = None) -> RunState:
+        """Start a run. Argo generates its name, unless `name` is given."""
         from trainlane.pipelines.argo.workflow import workflow
         from trainlane.pipelines.packing import pack
 
         loaded.require_complete()
-        return self.create(workflow(pack(loaded, upload=True), loaded.plan, name))
+        return self.create(workflow(pack(loaded, upload=True), loaded.plan, name), log)
 
     def apply(self, loaded: LoadedPipeline) -> list[Change]:
         """Publish the pipeline for the Argo UI, and bring its schedule in line with the file."""
@@ -75,7 +76,7 @@ class ArgoRuns:
             cron_workflow(bundle.cluster, loaded.plan.pipeline),
         )
 
-    def create(self, workflow: Manifest) -> str:
+    def create(self, workflow: Manifest, log: Log) -> RunState:
         """Start any Workflow. It is sent once, since a second try could start a second run."""
         metadata = {**workflow["metadata"], "namespace": self.cluster.namespace}
         try:
@@ -83,11 +84,13 @@ class ArgoRuns:
         except TransientError as error:
             raise WorkError(f"{error}; if the request did arrive, `trainlane list` shows the run") from None
         self._reached = True
-        return str(created["metadata"]["name"])
+        state = self._state(created)
+        log(f"Submitted {state.name} to {self.place}" + (f"\n  {state.url}" if state.url else ""))
+        return state
 
     def state(self, run: str) -> RunState:
         if workflow := self._workflow(run):
-            return run_state(workflow)
+            return self._state(workflow)
         if state := self.stored and self.stored.state(run):
             return state
         raise self._unknown(run)
@@ -95,30 +98,41 @@ class ArgoRuns:
     def jobs(self, state: RunState) -> list[JobState]:
         return self._jobs.states(state)
 
+    def job_specs(self, state: RunState) -> JobSpecs:
+        from trainlane.configs.resolve.resolver import resolve
+
+        points = resolve(self.bundle(state)).runnable if state.pipeline else []
+        return {(point.id, name): job for point in points for name, job in point.jobs.items()}
+
+    def running_jobs(self, state: RunState) -> list[RunningJob]:
+        from trainlane.client.runs.running_jobs import ClusterJob
+
+        return [
+            ClusterJob(
+                step.point, step.job, step.pods[-1], self.cluster, state, partial(self.job_specs, state)
+            )
+            for step in state.steps
+            if step.job and step.status == "running"
+        ]
+
     def watch(self, run: str) -> Iterator[RunState]:
-        """Yield each new state, up to the last. The longer a run is quiet, the less often it is polled."""
+        """The longer a run's state stays the same, the less often it is polled."""
         state = with_reconnect(partial(self.state, run), self._reached)
         quiet_since = time.monotonic()
         yield state
         while state.workflow and not state.ended:
             time.sleep(min(LONGEST_POLL_S, max(SHORTEST_POLL_S, (time.monotonic() - quiet_since) / 20)))
             workflow = with_reconnect(partial(self._get_surely, state.workflow))
-            newer = run_state(workflow) if workflow else self._deleted(state)
+            gone = RunState(state.run, state.pipeline, "stopped", state.started_at)
+            newer = self._state(workflow) if workflow else replace(gone, message="its Workflow was deleted")
             if newer != state:
                 state, quiet_since = newer, time.monotonic()
-                yield state
-
-    def wait(self, run: str) -> RunState:
-        """Block until the run has ended, well or badly."""
-        return next(state for state in self.watch(run) if state.ended)
+            yield state
 
     def result(self, run: str) -> RunResult | None:
-        """Return the result; None while the run goes on, and if it ended before its report."""
         workflow = self._workflow(run)
         if not workflow:
-            if self.stored and self.stored.state(run):
-                return self.stored.result(run)
-            raise self._unknown(run)
+            return self.stored.result(run) if self.stored else None
         state, summary = run_state(workflow), global_output(workflow, "summary")
         if not (state.ended and state.pipeline and summary):
             return None
@@ -129,6 +143,14 @@ class ArgoRuns:
         if state.ended and self._shown_from_store(state, selection, emit):
             return state
         return show_pod_logs(self.transport, self.watch(run) if follow else [state], selection, follow, emit)
+
+    def copy(self, source: JobPath, folder: Path, log: Log) -> Copied:
+        from trainlane.client.runs.copy import copy_from_cluster
+
+        check_name(source.run)
+        with suppress(InputError):  # the volume may keep a run that Argo and the store do not know
+            source = source.model_copy(update={"run": self.state(source.run).run})
+        return copy_from_cluster(self.transport, self.cluster, source, folder, log)
 
     def runs(self, pipeline: str | None = None, *, stored_too: bool = False) -> list[RunState]:
         selector = f"{PIPELINE_LABEL}={check_name(pipeline)}" if pipeline else PIPELINE_LABEL
@@ -144,17 +166,16 @@ class ArgoRuns:
                 )
             gone = self.stored.states(sorted(set(self.stored.names()) - found.keys()))
             found |= {state.run: state for state in gone if pipeline in (None, state.pipeline)}
-        return sorted(found.values(), key=lambda state: state.started_at or "")
+        return sorted(found.values(), key=lambda state: state.start_time)
 
     def stop(self, run: str) -> RunState:
-        """Ask Argo to stop a run, and return its state from before. `wait` returns once its jobs are gone."""
         state = self.state(run)
         if state.workflow and not state.ended:
             self.transport.stop(state.workflow)
         return state
 
     def remove_leftovers(self, state: RunState) -> list[str]:
-        """Delete and name the jobs that an ended run's exit handler did not, as after `argo terminate`."""
+        """The exit handler leaves jobs behind if it does not run, as after `argo terminate`."""
         from trainlane.steps.train.backends.choose import choose_platform
 
         cleaned = any(step.name == "clean-up" and step.status == "succeeded" for step in state.steps)
@@ -172,23 +193,19 @@ class ArgoRuns:
                 f"{error}; if it has left jobs, {platform.manual_clean_up}"
             ) from None
 
-    def resume(self, run: str) -> str:
-        """Start a Workflow that does what the run left undone, and return that Workflow's name."""
-        from trainlane.configs.resolve.resolver import resolve
+    def resume(self, run: str, changes: Mapping[str, str], log: Log) -> RunState:
+        from trainlane.configs.resolve.amendments import amend
         from trainlane.pipelines.argo.workflow import workflow
 
         state = self.state(run)
-        if not state.ended:
-            raise InputError(
-                f"{state.run} is still {state.status}; wait for it, or `trainlane stop {state.run}`"
-            )
+        state.require_ended()
         if not state.pipeline:
             raise InputError(f"{run} was not made from a pipeline file; `argo retry {run}` runs it again")
-        bundle = self.bundle(state).model_copy(update={"resumes": state.run})
-        return self.create(workflow(bundle, resolve(bundle)))
+        bundle, plan = amend(self.bundle(state).model_copy(update={"resumes": state.run}), changes)
+        return self.create(workflow(bundle, plan), log)
 
     def bundle(self, state: RunState) -> Bundle:
-        """Return what a run was asked."""
+        """Return the bundle that a run was started with."""
         from trainlane.pipelines.argo.workflow import bundle_of
 
         if old := state.workflow and self.transport.get("Workflow", state.workflow):
@@ -197,11 +214,11 @@ class ArgoRuns:
             return record.bundle
         raise WorkError(f"the Workflow of {state.run} is gone, and the store has no run.json for it")
 
-    def link(self, state: RunState) -> str | None:
-        return self.transport.link("Workflow", state.workflow) if state.workflow else None
-
     def location(self, result: RunResult) -> str:
         return result.store or ""
+
+    def _state(self, workflow: Manifest) -> RunState:
+        return run_state(workflow, self.transport.link("Workflow", workflow["metadata"]["name"]))
 
     def _shown_from_store(self, state: RunState, selection: Selection, emit: Emit) -> bool:
         """Emit the logs from the store, if it has them. A kubelet keeps only a log's last megabytes."""
@@ -232,13 +249,8 @@ class ArgoRuns:
         self.transport.find("Workflow", f"{RUN_LABEL}={name}")
         return self.transport.get("Workflow", name)
 
-    def _deleted(self, state: RunState) -> RunState:
-        return RunState(
-            state.run, state.pipeline, "stopped", state.started_at, message="its Workflow was deleted"
-        )
-
     def _whole(self, summary: RunResult) -> RunResult:
-        """Return the store's full result in place of the Workflow's summary, if both are of one try."""
+        """Return the store's full result in place of the Workflow's summary, if both are of one report."""
         try:
             whole = self.stored and self.stored.result(summary.run)
         except TrainlaneError as error:

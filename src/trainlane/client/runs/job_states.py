@@ -1,29 +1,41 @@
-"""Each job's state and progress: from its files on a volume, or from its steps and its log on Argo."""
+"""Each job's state and progress: from its records on a volume, or its steps and progress lines on Argo."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from trainlane.client.argo.transport import Transport
 from trainlane.client.runs.states import RunState, RunStatus, StepState
-from trainlane.configs.errors import TrainlaneError, WorkError
+from trainlane.configs.errors import TrainlaneError
+from trainlane.configs.plan import JobSpec
 from trainlane.core import clock
-from trainlane.core.records.contracts import RESULT_FILE, TRAINING_FILE, RunRecord, Stored, step_name
+from trainlane.core.records.contracts import RESULT_FILE, TRAINING_FILE, RunRecord, step_name
 from trainlane.core.records.progress import PROGRESS_FILE, JobProgress
-from trainlane.core.records.repeats import NOT_NEEDED, spare_mark
-from trainlane.core.records.results import JobResult, TrainState
+from trainlane.core.records.repeats import was_not_needed
+from trainlane.core.records.results import JobResult, RunResult
 
 # The train step prints its progress at least once a minute.
 _LOOK_BACK = timedelta(minutes=3)
-_WAITING = "trainlane: waiting"
+_READ_AGAIN_AFTER_S = 2
 _MOST_LOGS_READ = 40
 _READS_AT_ONCE = 8
-_Stored = TypeVar("_Stored", bound=Stored)
+
+JobSpecs = dict[tuple[str, str], JobSpec]
+"""By point and job."""
+
+
+def job_spec(specs: JobSpecs, point: str | None, job: str) -> JobSpec | None:
+    """Return a job's spec. A `once` job runs under a point of its own, so it is found by its name alone."""
+    once = (it for it in specs.values() if it.once and it.name == job)
+    return specs.get((point or "", job)) or next(once, None)
 
 
 @dataclass(frozen=True)
@@ -32,28 +44,32 @@ class JobState:
     job: str
     status: RunStatus | Literal["skipped"]
     """A job is still running while its metrics are collected and checked."""
-    progress: JobProgress | None = None
-    waiting: str | None = None
-    """Why a job on Argo has not started, as its train step last said."""
+    progress: JobProgress = field(default_factory=JobProgress)
+
+    @property
+    def waiting(self) -> str | None:
+        return self.progress.waiting if self.status == "pending" else None
+
+
+def jobs_in_result(result: RunResult, seen: list[JobState]) -> list[JobState]:
+    """Return an ended run's jobs with their last progress."""
+    progress = {(job.point, job.job): job.progress for job in seen}
+    return [
+        JobState(point.id, name, job.status, progress.get((point.id, name), JobProgress()))
+        for point in result.points
+        for name, job in point.jobs.items()
+    ]
 
 
 def jobs_on_volume(record: RunRecord, volume: Path, run_has_ended: bool) -> list[JobState]:
     def state(folder: Path) -> JobState:
-        result, training = _load(JobResult, folder / RESULT_FILE), _load(TrainState, folder / TRAINING_FILE)
-        status: RunStatus = "unfinished" if run_has_ended else "running" if training else "pending"
-        progress = _load(JobProgress, folder / PROGRESS_FILE)
+        result, has_begun = JobResult.load_intact(folder / RESULT_FILE), (folder / TRAINING_FILE).exists()
+        status: RunStatus = "unfinished" if run_has_ended else "running" if has_begun else "pending"
+        progress = JobProgress.load_intact(folder / PROGRESS_FILE) or JobProgress()
         return JobState(folder.parent.name, folder.name, result.status if result else status, progress)
 
-    points = (point for point in record.points if not spare_mark(volume, record.run, point.id).exists())
-    folders = dict.fromkeys(folder for point in points for folder in point.jobs.values())
-    return [state(volume / folder) for folder in folders]
-
-
-def _load(record: type[_Stored], path: Path) -> _Stored | None:
-    """Return None for a damaged file too, so that it hides no other job."""
-    with suppress(WorkError):
-        return record.load(path)
-    return None
+    folders = dict.fromkeys(volume / folder for point in record.points for folder in point.jobs.values())
+    return [state(folder) for folder in folders if not was_not_needed(folder)]
 
 
 @dataclass
@@ -61,22 +77,20 @@ class _StepLog:
     """What has been read of one train step's log."""
 
     since: datetime | None = None
-    progress: JobProgress | None = None
-    waiting: str | None = None
+    progress: JobProgress = field(default_factory=JobProgress)
+    read_at: float = -math.inf
     is_whole: bool = False
-    is_spare: bool = False
-    """Its repeat was not needed."""
+
+    def is_due(self, step: StepState) -> bool:
+        is_recent = not step.ended and time.monotonic() - self.read_at < _READ_AGAIN_AFTER_S
+        return step.status != "pending" and not (self.is_whole or is_recent)
 
     def take(self, lines: Iterable[str]) -> None:
+        self.read_at = time.monotonic()
         for stamp, _, line in (each.partition(" ") for each in lines):
             with suppress(ValueError):  # the kubelet's own notices have no time stamp
                 self.since = clock.parse(stamp)
-            if progress := JobProgress.from_line(line):
-                self.progress = progress
-            elif line.rstrip() == NOT_NEEDED:
-                self.is_spare = True
-            elif not line.startswith("time="):  # Argo's executor
-                self.waiting = line.removeprefix("trainlane: ") if line.startswith(_WAITING) else None
+            self.progress = JobProgress.from_line(line) or self.progress
 
 
 class ArgoJobs:
@@ -88,30 +102,30 @@ class ArgoJobs:
 
     def states(self, run: RunState) -> list[JobState]:
         steps = [step for step in run.steps if step.job and run.pipeline]
-        # Of a long sweep, only the jobs at work and those that ended last.
+        # In a long sweep, read only the running jobs and those that ended last.
         latest = sorted(steps, key=lambda step: step.finished_at or "~", reverse=True)[:_MOST_LOGS_READ]
-        unread = [step for step in latest if step.status != "pending" and not self._logs[step.id].is_whole]
+        due = [step for step in latest if self._logs[step.id].is_due(step)]
         with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-            list(pool.map(lambda step: self._read_log(run.workflow or run.run, step), unread))
+            list(pool.map(lambda step: self._read_log(run.name, step), due))
         collected = {(step.point, step.name): step.status for step in run.steps if step.ended}
         uncollected: RunStatus = "unfinished" if run.ended else "running"
 
         def state(step: StepState) -> JobState:
-            job, log, status = str(step.job), self._logs[step.id], step.status
-            if status == "succeeded":
+            job, progress, status = str(step.job), self._logs[step.id].progress, step.status
+            if status == "running" and progress.waiting:
+                status = "pending"
+            elif status == "succeeded":
                 status = collected.get((step.point, step_name("collect", job)), uncollected)
-            waiting = log.waiting if step.status == "running" else None
-            return JobState(step.point, job, "pending" if waiting else status, log.progress, waiting)
+            return JobState(step.point, job, status, progress)
 
-        return [state(step) for step in steps if not self._logs[step.id].is_spare]
+        return [state(step) for step in steps if self._logs[step.id].progress.needed]
 
     def _read_log(self, workflow: str, step: StepState) -> None:
         log, end = self._logs[step.id], clock.parse(step.finished_at) if step.finished_at else clock.now()
+        read = partial(self._transport.log, workflow, step.pods[-1], follow=False)
         # The run's state is worth showing even to somebody who cannot read its logs.
         with suppress(TrainlaneError):
-            log.take(
-                self._transport.log(workflow, step.pods[-1], log.since or end - _LOOK_BACK, follow=False)
-            )
-            if log.since is None and not step.ended:  # a job that waits says why only once
-                log.take(self._transport.log(workflow, step.pods[-1], None, follow=False))
+            log.take(read(log.since or end - _LOOK_BACK))
+            if log.since is None and not step.ended:  # a point that waits for its turn says so only once
+                log.take(read(None))
             log.is_whole = step.ended

@@ -1,6 +1,6 @@
 """A run's training logs: from its pods while they run, and from its files afterwards."""
 
-import io
+import os
 import re
 import threading
 from collections.abc import Callable, Iterable
@@ -11,6 +11,7 @@ from itertools import filterfalse
 
 from trainlane.client.argo.reconnect import with_reconnect
 from trainlane.client.argo.transport import Transport
+from trainlane.client.runs.log_text import chunks, texts
 from trainlane.client.runs.pod_log import PodLog
 from trainlane.client.runs.states import RunState, StepState
 from trainlane.client.runs.stored_runs import LogFile, StoredRuns
@@ -18,7 +19,7 @@ from trainlane.configs.errors import TrainlaneError, TransientError
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.progress import LINE_PREFIX
 
-# Takes the name of the log that a line is from, and the line.
+# Takes the name of a log, and some of its lines with their ends. A very long line comes in pieces.
 Emit = Callable[[str, str], None]
 _NODE_PREFIX = re.compile(r"\[([\w-]+)\] ")
 # What Argo's executor writes into the main container's log, and the lines that `watch` reads.
@@ -45,7 +46,7 @@ def show_pod_logs(
             for pod in step.pods:
                 over = step.ended or pod != step.pods[-1] or not follow
                 if pod not in readers and (over or step.status == "running"):
-                    log = PodLog(transport, state.workflow or state.run, pod)
+                    log = PodLog(transport, state.name, pod)
                     readers[pod] = _PodReader(log, selection.node, partial(emit, _title(step)))
                     readers[pod].begin(follow=not over)
                 elif over:
@@ -61,8 +62,11 @@ def show_stored_logs(stored: StoredRuns, run: str, selection: Selection, emit: E
     """Emit the selected logs from a store, and return whether there were any."""
     files = selected_files(stored, run, selection)
     for file in files:
-        for line in io.BytesIO(stored.store.get(file.key) or b""):
-            emit(file.title, line.decode(errors="replace").removesuffix("\n"))
+        with stored.store.open(file.key) as log:
+            size = log.seek(0, os.SEEK_END)
+            log.seek(0)
+            for text in texts(chunks(log, size)):
+                emit(file.title, text)
     return bool(files)
 
 
@@ -133,6 +137,6 @@ class _PodReader(threading.Thread):
             prefix = _NODE_PREFIX.match(line)
             node = AttemptDir.rank_in(prefix[1]) if prefix else None
             if self._node is None:
-                self._emit(line)
+                self._emit(f"{line}\n")
             elif self._node == (node or 0):
-                self._emit(line[prefix.end() if prefix and node is not None else 0 :])
+                self._emit(line[prefix.end() if prefix and node is not None else 0 :] + "\n")

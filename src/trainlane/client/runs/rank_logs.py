@@ -1,9 +1,10 @@
 """Picks one rank's lines out of the nodes' logs, by the prefixes that launchers and PyTorch write."""
 
+import io
 import re
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
+from trainlane.client.runs.job_states import JobSpecs, job_spec
 from trainlane.client.runs.logs import Emit
 from trainlane.configs.plan import JobSpec
 from trainlane.core.records.attempt_dir import AttemptDir
@@ -19,26 +20,35 @@ _RANK_PREFIX = re.compile(
 class RankFilter:
     """An `Emit` that passes on only one rank's lines."""
 
-    def __init__(
-        self, rank: int, node: int | None, job: Callable[[str, str], JobSpec | None], emit: Emit
-    ) -> None:
-        """`node` is the node whose lines have been selected, if any. `job` takes a point and a job's name."""
-        self._rank, self._node, self._job, self._emit = rank, node, cache(job), emit
+    def __init__(self, rank: int, node: int | None, specs: JobSpecs, emit: Emit) -> None:
+        """`node` is the node whose lines have been selected, if any."""
+        self._rank, self._node, self._job, self._emit = rank, node, cache(partial(job_spec, specs)), emit
         self._ranks_seen: set[int] = set()
+        self._goes_on: dict[str, bool] = {}
+        """The logs that are within a long line, and whether that is the rank's."""
         self.has_lines = False
 
-    def __call__(self, title: str, line: str) -> None:
+    def __call__(self, title: str, text: str) -> None:
         self.has_lines = True
         parts = title.split("/")
-        node = AttemptDir.rank_in(parts[-1], ".log")
-        if node is None:  # a launcher's log, which holds all nodes
-            prefix = _NODE_PREFIX.match(line)
-            node, line = (int(prefix[1]), line[prefix.end() :]) if prefix else (self._node or 0, line)
-        rank = rank_of(line, node, self._job(parts[0], parts[1]) if len(parts) > 1 else None)
-        if rank is not None:
-            self._ranks_seen.add(rank)
-        if rank == self._rank:
-            self._emit(title, line)
+        own_node = AttemptDir.rank_in(parts[-1], ".log")
+        job = self._job(parts[0], parts[1]) if len(parts) > 1 else None
+        kept = []
+        for line in io.StringIO(text, newline="\n"):
+            if (is_wanted := self._goes_on.pop(title, None)) is None:
+                node = own_node
+                if node is None:  # a launcher's log, which holds all nodes
+                    prefix = _NODE_PREFIX.match(line)
+                    node, line = (int(prefix[1]), line[prefix.end() :]) if prefix else (self._node or 0, line)
+                if (rank := rank_of(line, node, job)) is not None:
+                    self._ranks_seen.add(rank)
+                is_wanted = rank == self._rank
+            if is_wanted:
+                kept.append(line)
+            if not line.endswith("\n"):
+                self._goes_on[title] = is_wanted
+        if kept:
+            self._emit(title, "".join(kept))
 
     def why_none(self) -> str:
         """Return why the logs, which have lines, have none of this rank."""

@@ -7,12 +7,15 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
-from trainlane.client.runs.volume_files import Frame, Listing, ReadRequest, RemoteFile, Wanted
 from trainlane.configs.errors import WorkError
-from trainlane.steps.staging.checksums import BLOCK_BYTES, Hasher, digest_of
+from trainlane.core.atomic import replacing_mode
+from trainlane.core.checksums import BLOCK_BYTES, Hasher, digest_of
 from trainlane.steps.staging.context import Progress
+from trainlane.steps.volume_files import Frame, Listing, ReadRequest, RemoteFile, Wanted
 
 
 @dataclass
@@ -46,25 +49,30 @@ class _Target:
 
     def restart(self) -> None:
         self.hasher, self.size, self.may_be_whole = hashlib.sha256(), 0, False
-        self.part.write_bytes(b"")
+        self.part.unlink(missing_ok=True)
 
     def append(self, block: bytes) -> None:
         if self.may_be_whole:  # the source has grown since it was listed
-            shutil.copyfile(self.path, self.part)
+            with self.path.open("rb") as held, self._open_part() as file:
+                shutil.copyfileobj(held, file)
             self.may_be_whole = False
-        with self.part.open("ab") as file:
+        with self._open_part() as file:
             file.write(block)
         self.add(block)
 
     def publish(self) -> None:
         if self.may_be_whole:
             return
-        with self.part.open("ab") as file:
+        with self._open_part() as file:
             os.fsync(file.fileno())
         if self.file.executable:
             mode = self.part.stat().st_mode
             self.part.chmod(mode | (mode & 0o444) >> 2)
         self.part.replace(self.path)
+
+    def _open_part(self) -> BinaryIO:
+        mode = 0o600 if self.file.private else replacing_mode(self.path)
+        return open(self.part, "ab", opener=partial(os.open, mode=mode))
 
 
 class Receiver:

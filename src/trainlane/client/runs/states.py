@@ -1,14 +1,17 @@
-"""A Workflow's status, read as the state of a run and of its steps. Nothing here does I/O."""
+"""The state of a run and of its steps, and how to read both from a Workflow. Nothing here does I/O."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from trainlane.configs.errors import InputError
+from trainlane.core import clock
 from trainlane.core.records.contracts import EXIT_BAD_INPUT, EXIT_FAILED, PIPELINE_LABEL, RUN_LABEL, step_name
 
 # `unfinished` is a run that is known only from its files, which hold no result.
-RunStatus = Literal["pending", "running", "succeeded", "failed", "stopped", "unfinished"]
+# `unreachable` is a shard of a sweep whose cluster failed a request.
+RunStatus = Literal["pending", "running", "succeeded", "failed", "stopped", "unfinished", "unreachable"]
 _STATUSES: dict[str, RunStatus] = {
     "Running": "running",
     "Succeeded": "succeeded",
@@ -36,6 +39,8 @@ class StepState:
     exit_status: int | None
     pods: tuple[str, ...]
     """Oldest first."""
+    cluster: str | None = None
+    """Set in a sweep over several clusters."""
 
     @property
     def job(self) -> str | None:
@@ -60,6 +65,23 @@ class RunState:
     workflow: str | None = None
     """The newest Workflow of the run; None when only the run's files are left."""
     steps: tuple[StepState, ...] = ()
+    namespace: str | None = None
+    url: str | None = None
+    """Its page in the Argo UI."""
+    cluster: str | None = None
+    """Set in a shard."""
+    shards: tuple["RunState", ...] = ()
+    """Of a sweep over several clusters: each cluster's run."""
+
+    @property
+    def name(self) -> str:
+        """The name to follow it by: a resumed run's newest Workflow has a name of its own."""
+        return self.workflow or self.run
+
+    @property
+    def start_time(self) -> float:
+        """Orders runs, and so decides which is `latest`."""
+        return clock.epoch(self.started_at) if self.started_at else 0
 
     @property
     def ended(self) -> bool:
@@ -68,12 +90,22 @@ class RunState:
     @property
     def exit_status(self) -> int:
         if self.status in ("pending", "running", "succeeded"):
-            return 0
+            return EXIT_FAILED if any(shard.status == "unreachable" for shard in self.shards) else 0
         refused = any(step.name == "prepare" and step.exit_status == EXIT_BAD_INPUT for step in self.steps)
         return EXIT_BAD_INPUT if refused and self.pipeline else EXIT_FAILED
 
+    @property
+    def failure(self) -> str:
+        """Why a Workflow ended with no result, as far as Argo says."""
+        failed = (f"{step.name}: {step.message}" for step in self.steps if step.status == "failed")
+        return f"{self.run} {self.status}: {'; '.join(failed) or self.message or 'Argo gives no reason'}"
 
-def run_state(workflow: Mapping[str, Any]) -> RunState:
+    def require_ended(self) -> None:
+        if not self.ended:
+            raise InputError(f"{self.run} is still {self.status}; wait, or `trainlane stop {self.run}`")
+
+
+def run_state(workflow: Mapping[str, Any], url: str | None = None) -> RunState:
     metadata, status = workflow["metadata"], workflow.get("status") or {}
     labels = metadata.get("labels") or {}
     run_status = _STATUSES.get(status.get("phase", ""), "pending")
@@ -88,6 +120,8 @@ def run_state(workflow: Mapping[str, Any]) -> RunState:
         message=status.get("message"),
         workflow=metadata["name"],
         steps=_steps(metadata, status.get("nodes") or {}),
+        namespace=metadata.get("namespace"),
+        url=url,
     )
 
 
@@ -145,12 +179,8 @@ def _template(node: _Node) -> str:
 
 
 def _pod_name(metadata: Mapping[str, Any], node: _Node) -> str:
-    """Return a node's pod name, which Argo does not record.
-
-    It is WORKFLOW-TEMPLATE-HASH, where the node's id is WORKFLOW-HASH.
-    """
+    """Return the pod's name, which Argo omits: WORKFLOW-TEMPLATE-HASH for the id WORKFLOW-HASH."""
     workflow = metadata["name"]
-    old_format = (metadata.get("annotations") or {}).get("workflows.argoproj.io/pod-name-format") == "v1"
-    if old_format or node["id"] == workflow or not _template(node):
+    if node["id"] == workflow or not _template(node):
         return str(node["id"])
     return f"{workflow}-{_template(node)}{node['id'].removeprefix(workflow)}"

@@ -4,10 +4,11 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.client.runs.states import RunState, RunStatus
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.core.records.attempt_dir import AttemptDir
-from trainlane.core.records.contracts import RESULTS_FILE, RUN_FILE, RunRecord, run_folder
+from trainlane.core.records.contracts import RUN_FILE, RunRecord, run_folder
 from trainlane.core.records.results import RunResult
 from trainlane.core.storage.store import Store
 
@@ -39,14 +40,11 @@ class StoredRuns:
         self.store = store
 
     def record(self, run: str) -> RunRecord | None:
-        key = f"{run_folder(run)}/{RUN_FILE}"
-        content = self.store.get(key)
-        return None if content is None else RunRecord.parse(content, self.store.url(key))
+        return RunRecord.get(self.store, f"{run_folder(run)}/{RUN_FILE}")
 
     def result(self, run: str) -> RunResult | None:
-        key = f"{run_folder(run)}/{RESULTS_FILE}"
-        content = self.store.get(key)
-        return None if content is None else RunResult.parse(content, self.store.url(key))
+        stored = StoredRun.open(self.store, run)
+        return stored.result if stored else None
 
     def state(self, run: str) -> RunState | None:
         if result := self.result(run):
@@ -57,10 +55,7 @@ class StoredRuns:
         return None
 
     def states(self, runs: list[str]) -> list[RunState]:
-        """Return the states of these runs.
-
-        One with a damaged file is listed as unfinished, with the reason.
-        """
+        """Return the states of these runs. One with a damaged file is unfinished, with the reason."""
 
         def read(run: str) -> RunState | None:
             try:

@@ -1,178 +1,222 @@
-"""The HTTP client for transfers: pooled connections, and no secret in a redirect or an error."""
+"""The HTTP client for transfers, on libcurl. It puts no secret in a redirect or an error.
 
-import json
+Failures of the network are raised as `TransientError`, so any OSError above this layer is the disk's.
+"""
+
 import re
-import ssl
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from http.client import HTTPConnection, HTTPException
-from typing import Any
-from urllib.parse import quote, urljoin, urlsplit
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from trainlane.configs.errors import InputError, TransientError, WorkError
+import pycurl
+
+from trainlane.configs.errors import TransientError, WorkError
 from trainlane.configs.version import VERSION
-from trainlane.core.http.answer import Answer
-from trainlane.core.http.pool import ConnectionPool, Payload
+from trainlane.core.http.response import Enough, Response, Sink, Write
+from trainlane.core.http.settings import authorities, proxy_for
+from trainlane.core.http.urls import redirected, split_url, without_secrets
+from trainlane.core.threads import for_each
 
-READ_TIMEOUT_S = 60.0
+CONNECT_TIMEOUT_S = 15
+READ_TIMEOUT_S = 60
 WAIT_WORTH_A_NOTICE_S = 5
 MAX_REDIRECTS = 10
+BLOCK_BYTES = 1 << 20
 MAX_DOCUMENT_BYTES = 64 << 20
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 BUSY = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
-ALWAYS_SENT = {"User-Agent": f"trainlane/{VERSION}", "Accept-Encoding": "identity"}
+
+Options = Mapping[int, object]
+"""Values for libcurl's `setopt`."""
+NO_HEADERS: Options = {pycurl.HEADERFUNCTION: None}
+"""Drops a response's headers. Each takes the GIL, which costs more than a small body does."""
 
 
-class Response:
-    """An answer whose body is still to be read. Its headers are named in lower case.
-
-    Failures of the network are raised as `TransientError`, so any OSError above this layer is the disk's.
-    """
-
-    def __init__(
-        self, pool: ConnectionPool, connection: HTTPConnection, answer: Answer, origin: str, target: str
-    ) -> None:
-        self._pool, self._answer = pool, answer
-        self._connection: HTTPConnection | None = connection
-        self.origin, self.url, self.status = origin, origin + target, answer.status
-        self.headers, self.length = answer.headers, answer.length
-
-    def readinto(self, buffer: memoryview) -> int:
-        """Read some of the body and return the count: 0 at its end. A body that stops short is an error."""
-        try:
-            return self._answer.readinto(buffer)
-        except OSError as error:
-            raise TransientError(f"reading from {self.origin}: {error}") from None
-
-    def close(self) -> None:
-        """Keep the connection for the next request if the whole body arrived, and otherwise close it."""
-        connection, self._connection = self._connection, None
-        self._answer.close()
-        if connection and self._answer.leaves_connection_usable:
-            self._pool.idle.append(connection)
-        elif connection:
-            connection.close()
-
-    def content(self, limit: int | None = MAX_DOCUMENT_BYTES) -> bytes:
-        """Read the whole body, and close the response."""
-        content, block = bytearray(), memoryview(bytearray(1 << 16))
-        try:
-            while count := self.readinto(block):
-                content += block[:count]
-                if limit and len(content) > limit:
-                    raise WorkError(f"{self.origin} sent a document of over {limit >> 20} MiB")
-        finally:
-            self.close()
-        return bytes(content)
-
-    def json(self) -> Any:
-        try:
-            return json.loads(self.content())
-        except ValueError:
-            problem = (
-                f"{self.origin} did not answer in JSON (HTTP {self.status}); check the endpoint and proxy"
-            )
-            raise TransientError(problem, attempts=3) from None
+class Payload(NamedTuple):
+    read: Callable[[int], bytes]
+    size: int
 
 
 class HttpClient:
     """Sends requests, from any thread. Each call is one attempt: wrap it in `retry`."""
 
-    def __init__(self, timeout_s: float = READ_TIMEOUT_S, log: Callable[[str], None] | None = None) -> None:
+    def __init__(self, timeout_s: int = READ_TIMEOUT_S, log: Callable[[str], None] | None = None) -> None:
         self._timeout_s, self._log = timeout_s, log
         self._logged_until = 0.0
-        self._pools: dict[str, ConnectionPool] = {}
+        self._options: dict[str, Options] = {}
+        self._idle: deque[pycurl.Curl] = deque()  # a handle keeps its connections open
 
-    def get(self, url: str, headers: dict[str, str], login: dict[str, str]) -> Response:
+    def get(
+        self, url: str, headers: dict[str, str], login: dict[str, str], sink: Sink | None = None
+    ) -> Response:
         """Follow redirects. The `login` headers go only to the scheme, host and port of `url`."""
         home, _ = split_url(url)
         for _hop in range(MAX_REDIRECTS):
             origin, target = split_url(url)
-            response = self.send("GET", origin, target, {**headers, **login} if origin == home else headers)
+            response = self.send("GET", origin, target, headers | (login if origin == home else {}), sink)
             if response.status not in REDIRECTS or "location" not in response.headers:
                 return response
-            response.content()
-            url = urljoin(response.url, quote(response.headers["location"], _URL_SAFE, "latin-1"))
+            url = redirected(response.url, response.headers["location"])
         raise WorkError(f"{home} redirected more than {MAX_REDIRECTS} times")
 
     def send(
-        self, method: str, origin: str, target: str, headers: dict[str, str], body: Payload | None = None
+        self,
+        method: str,
+        origin: str,
+        target: str,
+        headers: Mapping[str, str],
+        sink: Sink | None = None,
+        payload: Payload | None = None,
+        options: Options | None = None,
     ) -> Response:
-        """Send one request. An answer that means "later" is raised as `TransientError`."""
-        pool = self._pools.get(origin) or self._pools.setdefault(
-            origin, ConnectionPool(origin, self._timeout_s)
-        )
+        """Send one request. A response that means "later" is raised as `TransientError`."""
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        if re.search(r"[\r\n\0]", "".join(lines)):  # libcurl would send what follows as another header
+            raise WorkError(f"a request to {origin} cannot be sent: a key or setting holds a line break")
+        exchange = _Exchange(Response(origin, origin + target), sink)
+        request = {
+            pycurl.URL: (origin + target).encode(),
+            pycurl.CUSTOMREQUEST: method,
+            pycurl.NOBODY: method == "HEAD",
+            pycurl.HEADERFUNCTION: exchange.head.append,
+            pycurl.HTTPHEADER: [line.encode() for line in [*lines, "Expect:"]],
+        }
         try:
-            connection, answer = pool.request(method, target, ALWAYS_SENT | headers, body)
-        except ssl.SSLCertVerificationError as error:
-            raise WorkError(
-                f"{origin} has a certificate that is not trusted ({error.verify_message}); "
-                "for a private CA, set SSL_CERT_FILE"
-            ) from None
-        except (OSError, UnicodeError) as error:
-            raise TransientError(f"cannot reach {origin}: {error}") from None
-        except HTTPException:  # its text may quote a signed link
-            raise TransientError(f"cannot reach {origin}: the proxy's answer is not HTTP") from None
-        except ValueError:  # its text would quote the header, and so perhaps a key
-            raise WorkError(
-                f"a request to {origin} cannot be sent: a key or setting holds a line break"
-            ) from None
-        response = Response(pool, connection, answer, origin, target)
-        if response.status in BUSY:
-            response.close()
-            wait_s = _asked_wait_s(response.headers)
-            self._log_wait(origin, wait_s)
-            raise TransientError(f"{origin} answered HTTP {response.status}", wait_s)
-        return response
+            handle = self._idle.pop()
+        except IndexError:
+            handle = pycurl.Curl()
+        for option, value in {**self._options_for(origin), **request, **(options or {})}.items():
+            handle.setopt(option, value)
+        if threading.current_thread() is threading.main_thread():  # which must stay free for Ctrl-C
+            for_each([handle], lambda handle: exchange.perform(handle, payload), 1)
+        else:
+            exchange.perform(handle, payload)
+        handle.reset()
+        self._idle.append(handle)
+        return self._unless_busy(exchange.result())
 
-    def _log_wait(self, origin: str, wait_s: float) -> None:
+    def _options_for(self, origin: str) -> Options:
+        if origin not in self._options:
+            proxy = proxy_for(origin)
+            options: dict[int, object] = {
+                pycurl.USERAGENT: f"trainlane/{VERSION}",
+                pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+                pycurl.ACCEPT_ENCODING: "identity",
+                pycurl.HTTP_CONTENT_DECODING: False,  # an object stored with gzip is staged as it is
+                pycurl.PATH_AS_IS: True,
+                pycurl.NOSIGNAL: True,
+                pycurl.BUFFERSIZE: 256 << 10,
+                pycurl.CONNECTTIMEOUT: min(CONNECT_TIMEOUT_S, self._timeout_s),
+                pycurl.LOW_SPEED_LIMIT: 1,
+                pycurl.LOW_SPEED_TIME: self._timeout_s,
+                pycurl.PROXY: proxy.geturl().encode() if proxy else "",
+                pycurl.NOPROXY: "",
+            }
+            if origin.startswith("https:") or (proxy and proxy.scheme == "https"):
+                bundle, folders = authorities()
+                options |= dict.fromkeys((pycurl.CAINFO_BLOB, pycurl.PROXY_CAINFO_BLOB), bundle)
+                options |= dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO))
+                options |= dict.fromkeys((pycurl.CAPATH, pycurl.PROXY_CAPATH), folders)
+            self._options[origin] = options
+        return self._options[origin]
+
+    def _unless_busy(self, response: Response) -> Response:
+        if response.status not in BUSY:
+            return response
+        asked = re.fullmatch(r"(\d+(?:\.\d+)?)", response.headers.get("retry-after", "")) or re.search(
+            r"\br=0;\s*t=(\d+)", response.headers.get("ratelimit", "")
+        )
+        wait_s = float(asked[1]) if asked else 0.0
         if self._log and wait_s >= WAIT_WORTH_A_NOTICE_S and time.monotonic() > self._logged_until:
             self._logged_until = time.monotonic() + wait_s
-            self._log(f"{origin} limits the rate of requests, and asks to wait {wait_s:.0f} s")
+            self._log(f"{response.origin} limits the rate of requests, and asks to wait {wait_s:.0f} s")
+        raise TransientError(f"{response.origin} answered HTTP {response.status}", wait_s)
 
 
-_URL_SAFE = "%/:?#[]@!$&'()*+,;=~"
+class _Exchange:
+    """The callbacks of one request. An exception cannot pass through libcurl, so it is kept for `result`."""
 
+    def __init__(self, response: Response, sink: Sink | None) -> None:
+        self._response, self._sink = response, sink
+        self.head: list[bytes] = []
+        self._buffer = bytearray()
+        self._write: Write | None = None
+        self._raised: Exception | None = None
+        self._failure: tuple[Any, ...] = ()
 
-def split_url(url: str) -> tuple[str, str]:
-    """Return the origin, and the path and query ready to be sent."""
-    try:
-        parts = urlsplit(url)
-        host = parts.netloc.rpartition("@")[2].lower()
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in host
-    except ValueError:
-        usable = False
-    if not usable:
-        raise InputError(f"{without_secrets(url)} is not an http:// or https:// address")
-    host = host.removesuffix(":443" if parts.scheme == "https" else ":80")
-    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    return f"{parts.scheme}://{host}", quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", target), _URL_SAFE)
+    def perform(self, handle: pycurl.Curl, payload: Payload | None) -> None:
+        handle.setopt(pycurl.WRITEFUNCTION, self._receive)
+        if payload:
+            handle.setopt(pycurl.UPLOAD, True)
+            handle.setopt(pycurl.UPLOAD_BUFFERSIZE, 256 << 10)
+            handle.setopt(pycurl.INFILESIZE_LARGE, payload.size)
+            handle.setopt(pycurl.READFUNCTION, lambda count: self._supply(payload, count))
+        try:
+            handle.perform()
+        except pycurl.error as error:
+            self._failure = error.args
+        self._response.status = handle.getinfo(pycurl.RESPONSE_CODE)
 
+    def result(self) -> Response:
+        origin = self._response.origin
+        try:
+            if self._raised:
+                raise self._raised
+            if self._buffer or not self._failure:  # what came before a cut is kept
+                self._flush()
+        except Enough:
+            return self._response
+        if not self._failure:
+            return self._response
+        code, detail = self._failure[0], without_secrets(self._failure[1])
+        if code in (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE):
+            raise WorkError(
+                f"{origin} has a certificate that is not trusted ({detail}); "
+                "for a private CA, set SSL_CERT_FILE"
+            )
+        raise TransientError(f"{'reading from' if self._write else 'cannot reach'} {origin}: {detail}")
 
-def with_scheme(endpoint: str) -> str:
-    endpoint = endpoint.strip().rstrip("/")
-    return endpoint if "://" in endpoint else f"https://{endpoint}"
+    def _supply(self, payload: Payload, count: int) -> bytes | int:
+        try:
+            if block := payload.read(count):
+                return block
+            self._raised = WorkError("it became shorter during the upload")
+        except Exception as error:
+            self._raised = error
+        return pycurl.READFUNC_ABORT
 
+    def _receive(self, chunk: bytes) -> int:
+        """Gather libcurl's chunks, which have 16 KiB at most, into blocks that are worth a write."""
+        self._buffer += chunk
+        try:
+            self._write = self._write or self._begin()
+            if len(self._buffer) >= BLOCK_BYTES:
+                self._flush()
+        except Exception as error:
+            self._raised = error
+            return 0
+        return len(chunk)
 
-def without_secrets(text: str) -> str:
-    """Drop the login and the query, where signatures travel, from every URL in `text`."""
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+    def _flush(self) -> None:
+        full, self._buffer = self._buffer, self._buffer[BLOCK_BYTES:]
+        (self._write or self._begin())(memoryview(full)[:BLOCK_BYTES])
 
+    def _begin(self) -> Write:
+        response = self._response
+        for line in b"".join(self.head).decode("latin-1").split("\n"):
+            name, colon, value = line.partition(":")
+            if line.startswith("HTTP/"):  # a proxy's or an interim response may come first
+                response.status, response.headers = int(line.split()[1][:3]), {}
+            elif colon:
+                response.headers[name.lower()] = value.strip()
+        return self._sink(response) if self._sink and response.ok else self._keep
 
-@contextmanager
-def expected_shape(what: str) -> Iterator[None]:
-    """Turn a failure to pick a server's document apart into a WorkError."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise WorkError(
-            f"{what} is not in the expected form ({type(error).__name__}); check the endpoint and proxy"
-        ) from None
-
-
-def _asked_wait_s(headers: dict[str, str]) -> float:
-    asked = re.fullmatch(r"(\d+(?:\.\d+)?)", headers.get("retry-after", "")) or re.search(
-        r"\br=0;\s*t=(\d+)", headers.get("ratelimit", "")
-    )
-    return float(asked[1]) if asked else 0.0
+    def _keep(self, block: memoryview) -> None:
+        response = self._response
+        response.content += block
+        if not response.ok and len(response.content) >= BLOCK_BYTES:
+            raise Enough
+        if len(response.content) > MAX_DOCUMENT_BYTES:
+            raise WorkError(f"{response.origin} sent a document of over {MAX_DOCUMENT_BYTES >> 20} MiB")

@@ -54,7 +54,9 @@ class Kube:
             base_url=self.server,
             verify=connection.verify,
             auth=connection.auth,
+            headers=connection.headers,
             timeout=timeout_s,
+            proxy_url=connection.proxy,
             # In a pod, the proxy of the cluster's `env` is for downloads, not for the API server.
             direct=connection.in_pod,
         )

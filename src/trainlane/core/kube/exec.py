@@ -14,6 +14,7 @@ from trainlane.configs.errors import TransientError, WorkError
 from trainlane.core.kube.client import ForbiddenError, Kube, dig
 
 # Each message's first byte names its channel. See the Kubernetes enhancement 4006.
+# Kubernetes before 1.30 speaks only v4, which cannot tell a command that its input has ended.
 _PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = b"\x00", b"\x01", b"\x02", b"\x03", b"\x04", b"\xff"
 _MESSAGE_BYTES = 32 * 1024
@@ -69,7 +70,7 @@ def _input_messages(stdin: Iterable[bytes], can_close: bool) -> Iterator[bytes]:
     for data in stdin:
         for start in range(0, len(data), _MESSAGE_BYTES):
             yield _STDIN + data[start : start + _MESSAGE_BYTES]
-    if can_close:  # before Kubernetes 1.30, a command cannot be told that its input has ended
+    if can_close:
         yield _CLOSE + _STDIN
 
 

@@ -40,6 +40,12 @@ class Node:
         marks = [*self.labels, *self.labels.values(), *(dig(self.stored, "metadata", "annotations") or {})]
         return any(mark.startswith(_ELASTIC_MARKS) for mark in marks)
 
+    @property
+    def extended_resources(self) -> list[str]:
+        """The names of what its device plugins offer now."""
+        names = dig(self.stored, "status", "allocatable") or {}
+        return [name for name in names if "/" in name and self.offers(name)]
+
     def matches(self, selector: Mapping[str, str]) -> bool:
         return selector.items() <= self.labels.items()
 

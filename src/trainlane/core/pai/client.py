@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from trainlane.configs.errors import InputError, TransientError, WorkError
+from trainlane.configs.extras import needing_extra
 from trainlane.configs.schema.pai import Pai
 from trainlane.core.s3.credentials import ALIBABA_NAMES, secret_from_environment
 
@@ -85,10 +86,8 @@ def dsw(pai: Pai) -> PaiClient:
 
 
 def _sdk(module: str) -> Any:
-    try:
+    with needing_extra("pai", "PAI"):
         return importlib.import_module(module)
-    except ImportError:
-        raise InputError("PAI needs Alibaba's SDKs; run `pip install 'trainlane[pai]'`") from None
 
 
 def _keys() -> Body:

@@ -72,7 +72,7 @@ class AttemptDir:
 
     @property
     def metric_files_folder(self) -> Path:
-        """Where the job's `metrics.files` of this attempt are moved when the next one begins."""
+        """Where this attempt's `metrics.files`, or its whole output, are moved when the next one begins."""
         return self.path / "output"
 
     def node_file(self, rank: int, suffix: str) -> Path:
@@ -110,7 +110,8 @@ class AttemptDir:
         ended = []
         for node, path in self.node_files(".exit").items():
             with suppress(OSError, ValueError):  # empty on a full volume
-                ended.append((path.stat().st_mtime_ns, node, int(path.read_text())))
+                status = int(path.read_text())  # first, since opening it updates its cached time
+                ended.append((path.stat().st_mtime_ns, node, status))
         return {node: status for _, node, status in sorted(ended)}
 
     def restarted(self) -> list[str]:
@@ -128,16 +129,8 @@ class AttemptDir:
     def is_full(self) -> bool:
         """Return whether the volume refuses a write for lack of space."""
         try:
-            self._write_and_remove(os.urandom(_TEST_WRITE_BYTES))
+            write_atomic(self.path / ".write-test", os.urandom(_TEST_WRITE_BYTES))
+            (self.path / ".write-test").unlink(missing_ok=True)
         except OSError as error:
             return error.errno in FULL_ERRNOS
         return False
-
-    def refresh(self) -> None:
-        """Make an NFS client forget which files it has found absent here, by changing the folder."""
-        with suppress(OSError):
-            self._write_and_remove(b"")
-
-    def _write_and_remove(self, content: bytes) -> None:
-        write_atomic(self.path / ".write-test", content)
-        (self.path / ".write-test").unlink(missing_ok=True)

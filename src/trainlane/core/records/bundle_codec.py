@@ -66,5 +66,5 @@ def with_form_values(bundle: Bundle, workflow: Mapping[str, Any]) -> Bundle:
     }
     earlier = {name: text for name, text in bundle.overrides.items() if name not in given}
     # Whoever chooses an accelerator in a cluster's own UI means it to run there.
-    spread = None if "accelerator" in given else bundle.spread
-    return bundle.model_copy(update={"overrides": earlier | given, "spread": spread})
+    sharding = None if "accelerator" in given else bundle.sharding
+    return bundle.model_copy(update={"overrides": earlier | given, "sharding": sharding})

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,6 +15,7 @@ from trainlane.configs.schema.inputs import Input, Section
 from trainlane.configs.schema.metrics import METRICS
 from trainlane.configs.schema.pipeline import Notify, ParityRule, Schedule
 from trainlane.core.atomic import write_json
+from trainlane.core.nfs import fresh, read_fresh
 from trainlane.core.records.pin import Pin
 
 FORMAT_VERSION = 1
@@ -52,6 +54,18 @@ def name_on(cluster: str, name: str) -> str:
     return whole if len(whole) <= _MAX_NAME else f"{whole[: _MAX_NAME - 7].rstrip('-')}-{digest(whole)[:6]}"
 
 
+def scheduled_time(run: str) -> int | None:
+    """Return the time for which a schedule started this run. Argo ends the run's name with it."""
+    found = re.search(r"-(\d{10})$", run)
+    return int(found[1]) if found else None
+
+
+class _Readable(Protocol):
+    def get(self, key: str) -> bytes | None: ...
+
+    def url(self, key: str) -> str: ...
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
 
@@ -79,11 +93,17 @@ class Stored(Record):
 
     @classmethod
     def load(cls: type[_Stored], path: Path) -> _Stored | None:
-        """Read the file, or return None if it is absent. It does not call `stat` first, which NFS caches."""
+        """Read the file, or return None if it is absent."""
         try:
-            return cls.parse(path.read_bytes(), path)
+            return cls.parse(read_fresh(path), path)
         except FileNotFoundError:
             return None
+
+    @classmethod
+    def get(cls: type[_Stored], store: "_Readable", key: str) -> _Stored | None:
+        """Read the file from a store, or return None if it is absent."""
+        content = store.get(key)
+        return None if content is None else cls.parse(content, store.url(key))
 
     @classmethod
     def load_intact(cls: type[_Stored], path: Path) -> _Stored | None:
@@ -190,6 +210,7 @@ class StageRequest(Stored):
     spec: Input
     pin: Pin
     buckets: dict[str, Bucket] = Field(default_factory=dict)
+    git_hosts: list[str] = Field(default_factory=list)
 
 
 class StageResult(Stored):
@@ -206,7 +227,7 @@ class StageResult(Stored):
     def failure_of(cls, volume: Path, run: str, path: str) -> "StageResult | None":
         """Return what is known of why the input at `path` cannot be used, or None if it can."""
         result = cls.load_intact(volume / stage_result_file(run, path)) or cls()
-        return result if result.damaged or not (volume / path).exists() else None
+        return result if result.damaged or not fresh(volume / path).exists() else None
 
 
 # In a run's folder.
@@ -218,6 +239,7 @@ REQUEST_FILE = "request.json"
 TRAINING_FILE = "training.json"
 RESULT_FILE = "result.json"
 STEPS_FILE = "steps.csv"
+JOB_FOLDERS = ("output", "checkpoints")  # what the job writes
 
 
 def run_folder(run: str) -> str:

@@ -17,13 +17,17 @@ class JobProgress(Stored):
 
     attempt: int = 1
     updated_at: str | None = None
+    waiting: str | None = None
+    """Why the job has not started."""
+    needed: bool = True
+    """False for a repeat that was skipped."""
     step: int | None = None
     total_steps: int | None = None
     loss: float | None = None
     step_time_s: float | None = None
     remaining_s: float | None = None
     device_utilization: float | None = None
-    """The mean share over all devices."""
+    """The mean over all devices, from 0 to 1."""
     device_memory_gib: float | None = None
     """Of the fullest device."""
     power_w: float | None = None

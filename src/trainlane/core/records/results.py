@@ -1,17 +1,27 @@
 """The results that steps write. Later releases must read these files, so only add fields, with defaults."""
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, GetPydanticSchema
 
 from trainlane.configs.plan import PointValues
+from trainlane.configs.schema.fields import to_text
+from trainlane.configs.schema.findings import FINDINGS, FindingKind, FindingSpec
+from trainlane.configs.schema.metrics import Better, Source
 from trainlane.configs.version import VERSION
 from trainlane.core.records.contracts import Record, Stored
 
 Status = Literal["succeeded", "failed", "skipped"]
-Better = Literal["higher", "lower"]
-Verdict = Literal["not-enough-history", "steady", "suspect", "regressed", "failed", "overdue"]
-Evidence = Literal["two-runs", "repeats", "drift"]
+ParityVerdict = Literal["matches", "differs", "unknown", "pending"]
+Verdict = Literal["failed", "overdue", "regressed", "suspect", "steady", "not-enough-history"]  # worst first
+RegressionSign = Literal["two-runs", "repeats", "drift"]
+
+
+def combined_status(statuses: Iterable[Status]) -> Status:
+    """Return the status of a whole: failed if any part failed, and skipped if all were."""
+    found = set(statuses)
+    return "failed" if "failed" in found else "skipped" if found == {"skipped"} else "succeeded"
 
 
 class Failure(Record):
@@ -31,10 +41,15 @@ class Failure(Record):
 class Finding(Record):
     """Something that a person must know about a job, and that does not fail it by itself."""
 
-    kind: str
+    kind: Annotated[FindingKind, GetPydanticSchema(lambda _, schema_of: schema_of(str))] = Field(strict=True)
+    """mypy holds our code to the table. Any text is read, because a later release may store other kinds."""
     message: str
     node: int | None = None
     rank: int | None = None
+
+    @property
+    def spec(self) -> FindingSpec:
+        return FINDINGS.get(self.kind, FindingSpec())
 
 
 class Attempt(Record):
@@ -51,14 +66,18 @@ class Attempt(Record):
     """What the train step found while the attempt ran."""
     leftovers: int = 0
     """Of a `once` job: how many files of earlier attempts its output held when it began."""
+    note: str | None = None
+    """That it had no checkpoint to continue from."""
+    cut_short: bool = False
+    """It reached `max_steps`, and was ended there."""
+    unrecorded: bool = False
+    """Only its files show that it ran: the training.json that it was in is lost."""
 
 
 class TrainState(Stored):
     """`training.json`: the train step's result, and what a restarted step needs to carry on."""
 
-    repair = (
-        "delete it and the attempt-* folders beside it, and `trainlane resume` starts from the checkpoints"
-    )
+    repair = "delete it, and `trainlane resume` goes on from the checkpoints"
 
     status: Status | None = None
     """None until training has ended."""
@@ -67,6 +86,8 @@ class TrainState(Stored):
     """Why it failed, or was skipped."""
     reused: bool = False
     """A `once` job whose output was there already."""
+    result: "JobResult | None" = None
+    """A copy of result.json. It is lost only with the record of the training, which then has to run again."""
 
 
 class InputRevision(Record):
@@ -83,11 +104,13 @@ class Check(Record):
     value: float | None = None
     limit: float | None = None
     """None for `max_drop` with no history."""
+    median: float | None = None
+    """What `max_drop` measured from."""
     better: Better = "higher"
     message: str
 
 
-SpanKind = Literal["queue", "startup", "productive", "repeated", "paused", "lost"]
+SpanKind = Literal["queue", "startup", "productive", "repeated", "paused", "shutdown", "lost"]
 
 
 class Span(Record):
@@ -118,8 +141,10 @@ class TimeBreakdown(Record):
     """Steps that a retry did again."""
     paused_s: float = 0
     """What steps took beyond their usual time, as for a checkpoint or an evaluation."""
+    shutdown_s: float = 0
+    """From the last step to a clean exit, as for a last save."""
     lost_s: float = 0
-    """From the last step to the attempt's end, and between attempts."""
+    """From the last step to the end of an attempt that failed, and between attempts."""
 
 
 class Environment(Record):
@@ -135,10 +160,13 @@ class Environment(Record):
 class Parity(Record):
     """How a job's loss curve compares with its baseline's. Errors are relative to the baseline's loss."""
 
-    verdict: Literal["matches", "differs", "unknown"]
+    verdict: ParityVerdict
+    """`pending` until the run, and the cluster that runs the baseline, have ended."""
     baseline: str | None = None
     """The point that it was compared with, after its run's name if that is another run."""
     mean_error: float | None = None
+    end_error: float | None = None
+    """The mean over the last tenth of the steps."""
     max_error: float | None = None
     first_step_over: int | None = None
     """The first step whose own error is above the tolerance."""
@@ -148,19 +176,28 @@ class Parity(Record):
     reason: str | None = None
     """Why the verdict is `unknown`."""
     required: bool = False
-    """The pipeline has the key `parity`, so `differs` fails the job."""
+    """The pipeline has the key `parity`, so `differs` and `unknown` fail the job."""
+
+    @property
+    def deciding_error(self) -> float | None:
+        """Return the mean error, or that at the end if it alone is above the tolerance."""
+        is_late = (self.mean_error or 0) <= self.tolerance < (self.end_error or 0)
+        return self.end_error if is_late else self.mean_error
+
+
+_PageText = Annotated[str, BeforeValidator(lambda value: "" if value is None else to_text(value))]
 
 
 class PageTable(Record):
-    title: str = ""
-    header: list[str]
-    rows: list[list[str]]
+    title: _PageText = ""
+    header: list[_PageText]
+    rows: list[list[_PageText]]
 
 
 class JobPage(Record):
     """What a job wrote to `trainlane-page.json`, for the report. All of it is plain text."""
 
-    lines: list[str] = Field(default_factory=list)
+    lines: list[_PageText] = Field(default_factory=list)
     """These are also printed when the run ends."""
     tables: list[PageTable] = Field(default_factory=list)
 
@@ -189,17 +226,33 @@ class JobResult(Stored):
     once: bool = False
     run: str | None = None
     """The run that trained it: an earlier one, if it was reused."""
+    cut_short: bool = False
+    """It was ended at `max_steps`, so its output is unfinished although it succeeded."""
     log_format: str | None = None
+    sources: dict[str, Source] = Field(default_factory=dict)
+    """Where `loss`, `step_time_s` and `tokens_per_s` come from."""
     notes: list[str] = Field(default_factory=list)
     """Why a metric is missing, and what else a reader should know."""
     named_metrics: list[str] = Field(default_factory=list)
     """Those that the job names in `metrics.patterns` and `expect`. Tables show them."""
     checks: list[Check] = Field(default_factory=list)
+    lost_ends: list[str] = Field(default_factory=list)
+    """The logs whose last lines are lost, so that `expect` cannot be judged."""
+    steps_bytes: int | None = None
+    """The size of its steps.csv, by which damage to that file shows."""
     uploaded: list[str] = Field(default_factory=list)
+    waiting_uploads: list[str] = Field(default_factory=list)
+    withheld: str | None = None
+    """Why `upload` and `run://` do not take its output, though its training has ended."""
+    amended: dict[str, str] = Field(default_factory=dict)
+    """What `resume --set` had changed when it was judged."""
     hosts: list[str] = Field(default_factory=list)
     duration_s: float | None = None
     """Of the last attempt, without its wait to start."""
     findings: list[Finding] = Field(default_factory=list)
+    accept: list[str] = Field(default_factory=list)
+    accepted: list[Finding] = Field(default_factory=list)
+    """The job's `accept`, and the findings that it made notes."""
     time: TimeBreakdown | None = None
     """None where the probe did not record when the steps arrived."""
     timeline: list[AttemptTimeline] = Field(default_factory=list)
@@ -211,7 +264,12 @@ class JobResult(Stored):
     """The unit of `cost` and `cost_per_million_tokens`. None with no price, or if the cluster names none."""
     page: JobPage | None = None
     parity: Parity | None = None
-    """Set by the report step, so only in results.json. None for a baseline, and with nothing to compare."""
+    """None for a baseline, and with nothing to compare."""
+
+    def failed(self, failure: Failure) -> "JobResult":
+        """Return the result failed for this reason, unless it has failed already."""
+        failed = {"status": "failed", "cause": failure.cause, "failure": failure}
+        return self if self.status == "failed" else self.model_copy(update=failed)
 
 
 class PointResult(PointValues):
@@ -222,7 +280,12 @@ class PointResult(PointValues):
     pipeline: str | None = None
     """Set only where runs of several pipelines are put into one report."""
     cluster: str | None = None
-    """Set only in the result of a sweep over several clusters."""
+    """Set only in a result that joins several runs."""
+
+    def with_jobs(self, jobs: dict[str, JobResult]) -> "PointResult":
+        """Return the point with these results of its jobs, and the status that follows from them."""
+        status = "succeeded" if all(job.status == "succeeded" for job in jobs.values()) else "failed"
+        return self.model_copy(update={"jobs": jobs, "status": status}) if jobs else self
 
 
 class SeriesKey(Record):
@@ -237,8 +300,9 @@ class SeriesKey(Record):
 
 
 class Trend(SeriesKey):
-    """One series, judged at its latest run."""
+    """One series on one cluster, judged at its latest run."""
 
+    cluster: str | None = None
     metric: str
     better: Better
     verdict: Verdict
@@ -261,8 +325,33 @@ class Trend(SeriesKey):
     failure: str | None = None
     """The cause, if the series' latest run failed."""
     failed_at: str | None = None
-    found_by: Evidence | None = None
+    found_by: RegressionSign | None = None
     """What showed that it regressed."""
+
+
+class RankingRow(Record):
+    """One accelerator, at its best point."""
+
+    accelerator: str
+    rank: int | None
+    """Chips that cannot be told apart share one."""
+    value: float
+    low: float | None
+    high: float | None
+    """A 95% interval; None where no noise is known."""
+    parity: ParityVerdict | None
+    """None for the baseline."""
+    point: str
+    unranked: str | None = None
+    """Why it has no rank."""
+
+
+class Ranking(Record):
+    job: str
+    metric: str
+    currency: str | None = None
+    rows: list[RankingRow]
+    """The best first."""
 
 
 class Curve(Record):
@@ -271,6 +360,7 @@ class Curve(Record):
     point: str
     job: str
     loss: list[tuple[float, float]] = Field(default_factory=list)
+    eval_loss: list[tuple[float, float]] = Field(default_factory=list)
     step_time_s: list[tuple[float, float]] = Field(default_factory=list)
     parity_error: list[tuple[float, float]] = Field(default_factory=list)
 
@@ -311,12 +401,15 @@ class RunResult(Stored):
     points: list[PointResult]
     errors: list[str] = Field(default_factory=list)
     """Inputs that could not be staged."""
+    warnings: list[str] = Field(default_factory=list)
+    """What the store did not take."""
+    rankings: list[Ranking] = Field(default_factory=list)
     inputs: list[InputRevision] = Field(default_factory=list)
     trends: list[Trend] = Field(default_factory=list)
     curves: list[Curve] = Field(default_factory=list)
     activities: list[Activity] = Field(default_factory=list)
     store: str | None = None
-    """The run's folder in the store."""
+    """The run's folder in the store, if its report is there."""
     left_out: dict[Status, int] = Field(default_factory=dict)
     """In a Workflow's bounded summary: how many points of each status are not under `points`."""
 

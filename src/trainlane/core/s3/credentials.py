@@ -1,5 +1,6 @@
 """Keys for object storage, from wherever Alibaba's and Amazon's own tools would take them."""
 
+import io
 import math
 import os
 import threading
@@ -12,8 +13,10 @@ from urllib.parse import urlencode
 from trainlane.configs.credentials import remember
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.core import clock
-from trainlane.core.http.client import HttpClient, expected_shape, split_url, with_scheme
+from trainlane.core.http.client import HttpClient, Payload
+from trainlane.core.http.response import expected_shape
 from trainlane.core.http.retries import retry
+from trainlane.core.http.urls import split_url, with_scheme
 from trainlane.core.s3.address import Address
 from trainlane.core.s3.ossutil import ossutil_settings
 
@@ -135,8 +138,10 @@ def _rrsa() -> Keys | None:
     call["Timestamp"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     form = {"RoleArn": role, "OIDCProviderArn": provider, "OIDCToken": token, "RoleSessionName": "trainlane"}
     body = urlencode(form).encode()
-    headers = {"Content-Type": "application/x-www-form-urlencoded", "Content-Length": str(len(body))}
-    answer = retry(lambda: HttpClient().send("POST", origin, f"/?{urlencode(call)}", headers, body).json())
+    request = "POST", origin, f"/?{urlencode(call)}", {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = retry(
+        lambda: HttpClient().send(*request, payload=Payload(io.BytesIO(body).read, len(body))).json()
+    )
     with expected_shape(f"the answer of {origin}"):
         if "Credentials" not in answer:
             raise WorkError(

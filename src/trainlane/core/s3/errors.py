@@ -9,12 +9,14 @@ EXPIRED_KEYS = frozenset(
     {"ExpiredToken", "InvalidToken", "SecurityTokenExpired", "InvalidSecurityToken", "InvalidAccessKeyId"}
 )
 WRONG_REGION = frozenset({"PermanentRedirect", "TemporaryRedirect", "AuthorizationHeaderMalformed"})
+NO_PATH_STYLE = ("SecondLevelDomainForbidden", "PathStyleDomainForbidden", "VirtualHostDomainRequired")
+VERBS = {"ListObjects": "list", "GetObject": "read", "PutObject": "write", "DeleteObject": "delete"}
 
 
 def explain_refusal(address: Address, keys: Keys | None, action: str, error: Mapping[str, str]) -> str:
     """Return what is wrong, and what to do about it.
 
-    `action` is ListObjects, GetObject or PutObject; `error` holds the fields of the server's <Error>.
+    `action` is one of VERBS, and `error` holds the fields of the server's <Error>.
 
     The server's own message is left out, since it may quote the key or the token.
     """
@@ -31,7 +33,13 @@ def explain_refusal(address: Address, keys: Keys | None, action: str, error: Map
             f"Set AWS_REGION, or {setting}.region in the cluster file, to its region"
         )
     if code == "PublicEndpointForbidden":
-        return f"this account may not use public endpoints; use oss-{address.region}-internal.aliyuncs.com"
+        return (
+            f"this account may not use public endpoints. In the cluster file, set {setting}.endpoint to "
+            f"oss-{address.region}-internal.aliyuncs.com; for machines outside Alibaba Cloud, bind a domain "
+            "to the bucket, and add it as `laptop_endpoint` with `addressing: domain`"
+        )
+    if code in NO_PATH_STYLE:
+        return f"{address.host} takes no bucket in the path; set {setting}.addressing to virtual or domain"
     if code == "NoSuchBucket":
         return f"{address.host} has no bucket named {address.bucket}; check the name and the endpoint"
     if code == "InvalidObjectState":
@@ -44,7 +52,7 @@ def explain_refusal(address: Address, keys: Keys | None, action: str, error: Map
     if code != "AccessDenied":
         return f"{address.host} refused {action} ({code})"
     right = f"oss:{action}" if address.is_oss else f"s3:{action.replace('ListObjects', 'ListBucket')}"
-    verb = {"ListObjects": "list", "GetObject": "read", "PutObject": "write"}[action]
+    verb = VERBS[action]
     if keys:
         problem = f"the keys from {keys.origin} have no right to {verb} it; grant them {right}"
     else:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from trainlane.configs.errors import InputError
-from trainlane.configs.text import unicode_form
+from trainlane.configs.text import decode_file
 
 
 def ossutil_settings(bucket: str) -> dict[str, str]:
@@ -28,8 +28,7 @@ def ossutil_settings(bucket: str) -> dict[str, str]:
 def _read(path: Path) -> configparser.ConfigParser:
     parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
     try:
-        content = path.read_bytes()
-        parser.read_string(content.decode(unicode_form(content), errors="replace"))
+        parser.read_string(decode_file(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         pass
     except (OSError, configparser.Error) as error:  # its text would quote a line, and so perhaps a key

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import builtins
+import functools
+import hashlib
+import mimetypes
+import os
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 from trainlane.configs.errors import TrainlaneError, TransientError, WorkError
 from trainlane.core.http.retries import SourceChanged, retry
 from trainlane.core.s3.address import Address
-from trainlane.core.s3.client import BucketClient
-from trainlane.core.s3.upload import ATTEMPTS, Uploader
-from trainlane.core.storage.store import clean_key, files_below
+from trainlane.core.s3.client import ATTEMPTS, BucketClient
+from trainlane.core.storage.store import Sent, clean_key
 from trainlane.core.threads import for_each
 
-FILES_AT_ONCE = 64
+if TYPE_CHECKING:
+    from trainlane.core.s3.sdk import Sdk
+
+SMALL_BYTES = 1 << 20
+SMALL_FILES_AT_ONCE = 64
+LARGE_FILES_AT_ONCE = 4
 FIRST_ANSWER_S = 8.0
 SILENT_ATTEMPTS = 7
 _ADVICE = "check the endpoint and the network"
@@ -30,32 +40,69 @@ class BucketStore:
         """
         self._address, self._waiting = address, waiting
         self._bucket = BucketClient(address, follow_region=True)
-        self._uploader = Uploader(self._bucket)
         self._has_answered = False
+        mimetypes.guess_type("")  # loads its tables, which is not safe in threads
 
     def put(self, key: str, data: bytes) -> None:
         with self._using(key):
-            self._uploader.put(self._key(key), data)
+            self._sdk.upload(self._key(key), data, _content_type(key))
 
-    def put_file(self, key: str, path: Path | str) -> None:
+    def put_file(self, key: str, path: Path) -> None:
         with self._using(key):
-            self._uploader.put_file(self._key(key), str(path))
+            self._sdk.upload(self._key(key), str(path), _content_type(key))
 
-    def put_folder(self, key: str, folder: Path) -> None:
-        names = files_below(folder)
-        with self._using(key):
-            names.sort(key=hash)  # mixed across folders, which servers lock one at a time
-        for_each(names, lambda name: self.put_file(f"{key}/{name}", f"{folder}/{name}"), FILES_AT_ONCE)
+    def put_files(self, files: Mapping[str, Path]) -> dict[str, Sent]:
+        large, sent = [], {}
+
+        def put_if_small(key: str) -> None:
+            with self._using(key), files[key].open("rb", 0) as file:
+                if os.fstat(file.fileno()).st_size > SMALL_BYTES:
+                    large.append(key)
+                    return
+                data, target = file.readall(), self._key(key)
+                sent[key] = Sent(len(data), digest := hashlib.sha256(data).hexdigest())
+                retry(lambda: self._bucket.write(target, data, digest, _content_type(key)), attempts=ATTEMPTS)
+
+        def put_large(key: str) -> None:
+            steps: list[Callable[[], None]] = [
+                lambda: self.put_file(key, files[key]),
+                lambda: sent.update({key: Sent.of(files[key])}),
+            ]
+            for_each(steps, lambda step: step(), len(steps))  # together, so that the NAS is read once
+
+        # Mixed across folders, which servers lock one at a time.
+        for_each(sorted(files, key=hash), put_if_small, SMALL_FILES_AT_ONCE)
+        for_each(large, put_large, LARGE_FILES_AT_ONCE)
+        return sent
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """One by one: OSS refuses boto3's request for many, which lacks Content-MD5."""
+
+        def delete(key: str) -> None:
+            with self._using(key):
+                self._sdk.delete(self._key(key))
+
+        for_each(keys, delete, SMALL_FILES_AT_ONCE)
 
     def get(self, key: str) -> bytes | None:
-        def attempt() -> bytes:
-            return self._bucket.read("GET", self._key(key), {}).content(limit=None)
-
         with self._using(key):
             try:
-                return retry(attempt, attempts=ATTEMPTS)
+                return self._sdk.get(self._key(key))
             except SourceChanged:
                 return None
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as copy:
+
+            def download() -> None:
+                copy.seek(copy.truncate(0))
+                self._bucket.read("GET", self._key(key), {}, lambda _: copy.write)
+
+            with self._using(key), suppress(SourceChanged):
+                retry(download, attempts=ATTEMPTS)
+                copy.seek(0)
+            yield copy
 
     def list(self, prefix: str) -> builtins.list[str]:
         names = (name for name in self._names(prefix) if name and not name.endswith("/"))
@@ -67,13 +114,19 @@ class BucketStore:
     def url(self, key: str) -> str:
         return self._address.url(self._key(key))
 
+    @functools.cached_property
+    def _sdk(self) -> Sdk:
+        from trainlane.core.s3.sdk import Sdk  # boto3 takes 0.3 s to start
+
+        return Sdk(self._bucket)
+
     def _key(self, key: str) -> str:
         return "/".join(filter(None, (self._address.key.strip("/"), clean_key(key))))
 
     def _names(self, prefix: str, delimiter: str = "") -> builtins.list[str]:
         folder = f"{self._key(prefix)}/".removeprefix("/")
         with self._using(prefix):
-            return [item.key[len(folder) :] for item in self._bucket.list(folder, delimiter, ATTEMPTS)]
+            return [key[len(folder) :] for key in self._sdk.keys(folder, delimiter)]
 
     @contextmanager
     def _using(self, key: str) -> Iterator[None]:
@@ -106,3 +159,9 @@ class BucketStore:
 
         retry(attempt)
         self._has_answered = True
+
+
+def _content_type(key: str) -> str:
+    """Return the type that makes a report open in a browser."""
+    content_type, encoding = mimetypes.guess_type(key)
+    return content_type if content_type and not encoding else "application/octet-stream"

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainlane.configs.errors import InputError
-from trainlane.configs.text import decode
+from trainlane.configs.text import UNDECODED, decode_file
+from trainlane.core.storage.credential_files import has_credential_name, holds_credential
 from trainlane.core.storage.paths import SYNC_FOLDER
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from trainlane.configs.schema.inputs import Section
 
-NEVER_STAGED = frozenset({".git", ".env", ".trainlane", SYNC_FOLDER})
+NEVER_STAGED = frozenset({".git", ".trainlane", SYNC_FOLDER})
 Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 
 
@@ -27,10 +28,20 @@ def local_files(folder: Path, kind: Section = "code") -> list[Path]:
     The .gitignore files inside the folder always count. Those above it count only for code: a repository that
     ignores `*.safetensors` does not mean its model folder to be staged without weights.
     """
+    return files_and_credentials(folder, kind)[0]
+
+
+def files_and_credentials(folder: Path, kind: Section) -> tuple[list[Path], list[Path]]:
+    """Return the folder's files, and the credentials that are left out of them. Data loses only `.env`."""
     folder = Path(os.path.normpath(folder.absolute()))
     if folder.is_file():
-        return [folder]
-    return sorted(walk(folder, _inherited_rules(folder) if kind == "code" else ()))
+        return [folder], []
+    files: list[Path] = []
+    credentials: list[Path] = []
+    for file in sorted(walk(folder, _inherited_rules(folder) if kind == "code" else ())):
+        in_code = kind == "code" and (has_credential_name(file, folder) or holds_credential(file))
+        (credentials if in_code or file.name == ".env" else files).append(file)
+    return files, credentials
 
 
 def walk(folder: Path, rules: Rules | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -44,7 +55,7 @@ def walk(folder: Path, rules: Rules | None, above: tuple[Path, ...] = ()) -> Ite
         rules = None if rules is None else (*rules, *_rules_in(folder))
         for child in children:
             path, is_folder = Path(child.path), child.is_dir()
-            if rules is not None and (child.name in NEVER_STAGED or _ignored(path, is_folder, rules)):
+            if rules is not None and _ignored(path, is_folder, rules):
                 continue
             if is_folder:
                 yield from walk(path, rules, (*above, real))
@@ -57,6 +68,8 @@ def walk(folder: Path, rules: Rules | None, above: tuple[Path, ...] = ()) -> Ite
 
 
 def _ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
+    if path.name in NEVER_STAGED or (path.name == ".env" and not path.is_file()):  # a virtual environment
+        return True
     for base, spec in reversed(rules):
         ignored = spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
         if ignored is not None:
@@ -82,7 +95,9 @@ def _rules_in(folder: Path) -> Rules:
         return ()
     from pathspec import GitIgnoreSpec
 
-    lines = [line for line in decode(file.read_bytes()).splitlines() if _is_pattern(line)]
+    lines = [line for line in decode_file(file.read_bytes()).splitlines() if _is_pattern(line)]
+    if any(UNDECODED in line and not line.startswith("#") for line in lines):
+        raise InputError(f"{file}: a pattern is not UTF-8 (GBK, perhaps); save the file as UTF-8")
     return ((folder, GitIgnoreSpec.from_lines(lines)),)
 
 

@@ -22,7 +22,7 @@ def open_store(
     """
     if "://" not in location:
         return FolderStore(user_path(location).absolute())
-    from trainlane.core.http.client import without_secrets
+    from trainlane.core.http.urls import without_secrets
     from trainlane.core.s3.address import is_oss_link, locate
     from trainlane.core.storage.bucket_store import BucketStore
 

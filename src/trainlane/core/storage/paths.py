@@ -9,6 +9,7 @@ from pathlib import Path
 from trainlane.configs.errors import WorkError
 
 SYNC_FOLDER = ".trainlane-sync"
+UPLOAD_MANIFEST = "trainlane-upload.json"
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 3000  # leaves a quarter of Linux's 4096 for the folder that it lands in
 NAMES_SHOWN = 10

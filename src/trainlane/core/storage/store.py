@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import builtins
+import io
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import IO, NamedTuple, Protocol
 
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.core.atomic import is_draft, replacing, write_atomic
+from trainlane.core.checksums import hash_file
+from trainlane.core.nfs import fresh, read_fresh
 from trainlane.core.storage.local_files import walk
 
 COPY_BYTES = 1 << 20
+
+
+class Sent(NamedTuple):
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> Sent:
+        return cls(path.stat().st_size, hash_file(path, "sha256"))
 
 
 class Store(Protocol):
@@ -23,11 +35,16 @@ class Store(Protocol):
 
     def put_file(self, key: str, path: Path) -> None: ...
 
-    def put_folder(self, key: str, folder: Path) -> None:
-        """Copy every file below `folder`, as KEY/ITS/PATH."""
+    def put_files(self, files: Mapping[str, Path]) -> dict[str, Sent]:
+        """Return each key's size and digest, so that the caller need not open the files again."""
+
+    def delete(self, keys: Sequence[str]) -> None: ...
 
     def get(self, key: str) -> bytes | None:
         """Return the content, or None when there is no such key."""
+
+    def open(self, key: str) -> AbstractContextManager[IO[bytes]]:
+        """Open content that may not fit in memory, as a seekable file. With no such key it is empty."""
 
     def list(self, prefix: str) -> builtins.list[str]:
         """Return the sorted keys at any depth below `prefix`, relative to the store's root."""
@@ -68,22 +85,32 @@ class FolderStore:
             with path.open("rb") as source, replacing(target, sync=False) as copy:
                 shutil.copyfileobj(source, copy, COPY_BYTES)
 
-    def put_folder(self, key: str, folder: Path) -> None:
-        for name in files_below(folder):
-            self.put_file(f"{key}/{name}", folder / name)
+    def put_files(self, files: Mapping[str, Path]) -> dict[str, Sent]:
+        for key, path in files.items():
+            self.put_file(key, path)
+        return {key: Sent.of(path) for key, path in files.items()}
+
+    def delete(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            with self._using(key) as path:
+                fresh(path).unlink(missing_ok=True)
 
     def get(self, key: str) -> bytes | None:
         with self._using(key) as path:
-            return path.read_bytes() if path.is_file() else None
+            return read_fresh(path) if fresh(path).is_file() else None
+
+    def open(self, key: str) -> IO[bytes]:
+        with self._using(key) as path:
+            return path.open("rb") if fresh(path).is_file() else io.BytesIO()
 
     def list(self, prefix: str) -> builtins.list[str]:
         with self._using(prefix) as folder:
-            names = files_below(folder) if folder.is_dir() else []
+            names = files_below(folder) if fresh(folder).is_dir() else []
         return [clean_key(f"{prefix}/{name}") for name in names if not is_draft(name.rpartition("/")[2])]
 
     def children(self, prefix: str) -> builtins.list[str]:
         with self._using(prefix) as folder:
-            names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+            names = [path.name for path in folder.iterdir()] if fresh(folder).is_dir() else []
         return sorted(name for name in names if not is_draft(name))
 
     def url(self, key: str) -> str:

@@ -13,10 +13,10 @@ from trainlane.core.kube.client import Kube, KubeError, dig
 from trainlane.core.pai.client import Body
 from trainlane.core.pai.jobs import Jobs
 from trainlane.core.records.contracts import PIPELINE_LABEL, Owner
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.dlc.backend import DlcBackend
 from trainlane.steps.train.backends.dlc.request import CLAIM_TAG, RunContext, cluster_tags, create_job_request
 from trainlane.steps.train.backends.protocol import Orphans
-from trainlane.steps.train.launch import AttemptSpec
 
 
 class DlcPlatform:
@@ -34,9 +34,9 @@ class DlcPlatform:
         run_is_over = partial(workflow.run_is_over, self._kube, self._cluster.namespace, owner)
         return DlcBackend(self._pai, run_is_over, partial(self._run_context, owner))
 
-    def preview(self, launch: AttemptSpec, deadline_s: float | None) -> list[Body]:
-        secrets = dict.fromkeys(launch.job.secrets, "<from the cluster's secrets.jobs>")
-        return [create_job_request(launch, self._pai, secrets, RunContext(deadline_s))]
+    def preview(self, attempt: AttemptSpec, deadline_s: float | None) -> list[Body]:
+        secrets = dict.fromkeys(attempt.job.secrets, "<from the cluster's secrets.jobs>")
+        return [create_job_request(attempt, self._pai, secrets, RunContext(deadline_s))]
 
     def problems(self, jobs: Sequence[JobSpec]) -> list[str]:
         """Return none: the resolver has applied DLC's rules, and only CreateJob can say more."""

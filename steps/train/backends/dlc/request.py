@@ -16,7 +16,7 @@ from trainlane.configs.schema.pai import Pai
 from trainlane.core.pai import resources
 from trainlane.core.pai.client import Body
 from trainlane.steps.train import wrapper
-from trainlane.steps.train.launch import AttemptSpec
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.wrapper import Rendezvous
 
 MAX_REQUEST_BYTES = 65_536
@@ -44,9 +44,9 @@ class RunContext:
     """Of the volume's claim. Unlike a name, it tells this cluster's jobs from any other's."""
 
 
-def display_name(launch: AttemptSpec) -> str:
+def display_name(attempt: AttemptSpec) -> str:
     """Return the job's name in DLC. It ends in the owner's UID, since DLC searches by part of a name."""
-    return f"{launch.name}.{launch.owner.uid}"
+    return f"{attempt.name}.{attempt.owner.uid}"
 
 
 def cluster_tags(cluster: Cluster) -> dict[str, str]:
@@ -54,20 +54,20 @@ def cluster_tags(cluster: Cluster) -> dict[str, str]:
     return {"trainlane-cluster": cluster.name, "trainlane-namespace": cluster.namespace}
 
 
-def create_job_request(launch: AttemptSpec, pai: Pai, secrets: Mapping[str, str], run: RunContext) -> Body:
-    job, env = launch.job, {**launch.env, **secrets}
+def create_job_request(attempt: AttemptSpec, pai: Pai, secrets: Mapping[str, str], run: RunContext) -> Body:
+    job, env = attempt.job, {**attempt.env, **secrets}
     options = job.typed_options
     if not isinstance(options, DlcOptions):
         raise InputError(f"PAI-DLC cannot run kind {job.kind}; set it to pytorchjob or mpijob")
     # In case nobody is left to stop the job.
     limit_s = min((limit for limit in (job.timeout_s, run.time_left_s) if limit is not None), default=None)
     request = {
-        "DisplayName": display_name(launch),
+        "DisplayName": display_name(attempt),
         "WorkspaceId": pai.workspace,
         "JobType": "MPIJob" if job.traits.runs_on_launcher else "PyTorchJob",
         "ResourceId": None if dlc_rules.instance_type(pai, job) else pai.quota,
-        "JobSpecs": _roles(launch, pai),
-        "DataSources": _data_sources(launch, pai),
+        "JobSpecs": _roles(attempt, pai),
+        "DataSources": _data_sources(attempt, pai),
         "CodeSource": _code_source(options),
         "UserVpc": resources.user_vpc(pai, "SwitchId"),
         "Priority": pai.priority,
@@ -75,9 +75,9 @@ def create_job_request(launch: AttemptSpec, pai: Pai, secrets: Mapping[str, str]
         "JobMaxRunningTimeMinutes": None
         if limit_s is None
         else math.ceil((limit_s + job.grace_period_s) / 60) + 1,
-        "Settings": _settings(launch, pai, options, run),
-        "Envs": env | _mpi_worker_variables(launch),
-        "UserCommand": _command(launch, pai, env),
+        "Settings": _settings(attempt, pai, options, run),
+        "Envs": env | _mpi_worker_variables(attempt),
+        "UserCommand": _command(attempt, pai, env),
     }
     if (size := len(json.dumps(request))) > MAX_REQUEST_BYTES:
         raise InputError(
@@ -87,8 +87,8 @@ def create_job_request(launch: AttemptSpec, pai: Pai, secrets: Mapping[str, str]
     return resources.present(request)
 
 
-def _roles(launch: AttemptSpec, pai: Pai) -> list[Body]:
-    job = launch.job
+def _roles(attempt: AttemptSpec, pai: Pai) -> list[Body]:
+    job = attempt.job
     role: Body = {"Image": job.image, "RestartPolicy": "Never"}
     if instance_type := dlc_rules.instance_type(pai, job):
         role["EcsSpec"] = instance_type
@@ -109,9 +109,9 @@ def _roles(launch: AttemptSpec, pai: Pai) -> list[Body]:
     return [{"Type": "Master", "PodCount": 1, **role, **launcher}, workers]
 
 
-def _data_sources(launch: AttemptSpec, pai: Pai) -> list[Body]:
+def _data_sources(attempt: AttemptSpec, pai: Pai) -> list[Body]:
     if not pai.has_address:
-        whole = {"DataSourceId": pai.data_source, "MountPath": launch.cluster.volume.mount}
+        whole = {"DataSourceId": pai.data_source, "MountPath": attempt.cluster.volume.mount}
         return [{**whole, "MountAccess": "RW"}]
     return [
         {
@@ -119,7 +119,7 @@ def _data_sources(launch: AttemptSpec, pai: Pai) -> list[Body]:
             "MountPath": mount.at,
             "MountAccess": "RO" if mount.read_only else "RW",
         }
-        for mount in launch.mounts
+        for mount in attempt.mounts
     ]
 
 
@@ -130,50 +130,50 @@ def _code_source(options: DlcOptions) -> Body | None:
     return resources.present(source)
 
 
-def _settings(launch: AttemptSpec, pai: Pai, options: DlcOptions, run: RunContext) -> Body:
-    tags = {"trainlane-run": launch.env["TRAINLANE_RUN"], CLAIM_TAG: run.claim_uid}
+def _settings(attempt: AttemptSpec, pai: Pai, options: DlcOptions, run: RunContext) -> Body:
+    tags = {"trainlane-run": attempt.env["TRAINLANE_RUN"], CLAIM_TAG: run.claim_uid}
     settings = {
         "Driver": options.driver,
-        "EnableRDMA": True if pai.rdma and launch.job.nodes > 1 else None,
+        "EnableRDMA": True if pai.rdma and attempt.job.nodes > 1 else None,
         "TerminationGracePeriodSeconds": math.ceil(options.grace_period_s),
-        "Tags": resources.present(tags) | cluster_tags(launch.cluster),
+        "Tags": resources.present(tags) | cluster_tags(attempt.cluster),
     }
     return resources.present(settings)
 
 
-def _mpi_worker_variables(launch: AttemptSpec) -> dict[str, str]:
+def _mpi_worker_variables(attempt: AttemptSpec) -> dict[str, str]:
     """Return the portable variables for an MPI job's workers, which do not run the wrapper."""
-    return wrapper.shape_variables(launch.job) if launch.job.traits.runs_on_launcher else {}
+    return wrapper.shape_variables(attempt.job) if attempt.job.traits.runs_on_launcher else {}
 
 
-def _command(launch: AttemptSpec, pai: Pai, env: Mapping[str, str]) -> str:
+def _command(attempt: AttemptSpec, pai: Pai, env: Mapping[str, str]) -> str:
     """Return the job's UserCommand, for any POSIX shell."""
     again = {
         name: text for name, text in env.items() if _KUBELET_SYNTAX.search(text) or name in MPI_VARIABLES
     }
     lines = [f"export {name}={_quote(text)}" for name, text in again.items()]
-    links = [] if pai.has_address else _links(launch)
+    links = [] if pai.has_address else _links(attempt)
     lines += [f"{link} || exit" for link in links]
-    if launch.job.traits.runs_on_launcher:
+    if attempt.job.traits.runs_on_launcher:
         lines += [f'export {name}="${{{name}:-{usual}}}"' for name, usual in MPI_VARIABLES.items()]
         if links:
             remote = f'$OMPI_MCA_plm_rsh_agent "$host" {_quote(" && ".join(links))} || exit'
             lines.append(f"for host in $({_HOSTS}); do {remote}; done")
         rendezvous = Rendezvous(master_addr=f"$({_HOSTS} | head -n 1)", hostfile=_HOSTFILE)
-    elif launch.job.nodes > 1:
+    elif attempt.job.nodes > 1:
         rendezvous = Rendezvous("$RANK", "$MASTER_ADDR", "$MASTER_PORT")
     else:
         rendezvous = Rendezvous()
-    return "\n".join([*lines, "exec " + " ".join(map(_quote, wrapper.command(launch, rendezvous)))])
+    return "\n".join([*lines, "exec " + " ".join(map(_quote, wrapper.command(attempt, rendezvous)))])
 
 
-def _links(launch: AttemptSpec) -> list[str]:
+def _links(attempt: AttemptSpec) -> list[str]:
     """Return commands that link each input's `mount`, since a dataset is mounted whole.
 
     A folder of the image at that path is moved aside.
     """
-    volume, commands = launch.cluster.volume.mount, []
-    for mount in launch.mounts:
+    volume, commands = attempt.cluster.volume.mount, []
+    for mount in attempt.mounts:
         if mount.at != (target := f"{volume}/{mount.path}"):
             path = PurePosixPath(mount.at)
             at, parent = _quote(str(path)), _quote(str(path.parent))

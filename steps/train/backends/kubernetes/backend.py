@@ -20,12 +20,12 @@ from trainlane.core.kube.client import (
 from trainlane.core.records.contracts import JOB_LABEL, Owner
 from trainlane.core.records.results import Finding
 from trainlane.steps.train import causes
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.kubernetes import cleanup, pod_status, queueing, wait_reason
 from trainlane.steps.train.backends.kubernetes.job_status import JobStatusTracker
 from trainlane.steps.train.backends.protocol import NotYetError, Observation
-from trainlane.steps.train.kinds.base import ApiResource, JobKind, JobState
+from trainlane.steps.train.kinds.base import ApiResource, JobKind, OperatorState
 from trainlane.steps.train.kinds.registry import KINDS, PODS
-from trainlane.steps.train.launch import AttemptSpec
 
 _ASK_WHY_S = 6
 _TAIL_LINES, _LOGGED_NODES = 300, 16
@@ -56,15 +56,15 @@ class KubernetesBackend:
         self._refused: set[str] = set()
         self._outage_at = -math.inf
 
-    def submit(self, launch: AttemptSpec) -> None:
-        kind = KINDS[launch.job.kind]
+    def submit(self, attempt: AttemptSpec) -> None:
+        kind = KINDS[attempt.job.kind]
         try:
-            if not (job := self._job(launch)):
-                raise WorkError(not_served(launch.job.kind, kind))
-            if problem := kind.unsupported(launch.job, job.api):
+            if not (job := self._job(attempt)):
+                raise WorkError(not_served(attempt.job.kind, kind))
+            if problem := kind.unsupported(attempt.job, job.api):
                 raise WorkError(problem)
-            for api, manifest in _objects(launch, job):
-                if (created := self._create(launch, api, manifest)) and api == job.api:
+            for api, manifest in _objects(attempt, job):
+                if (created := self._create(attempt, api, manifest)) and api == job.api:
                     job.stored, job.ignored_queue = created, queueing.ignored_by_kueue(created)
         except WorkError as error:
             if any(re.search(pattern, str(error)) for pattern in (*_NOT_YET, *kind.passing_refusals)):
@@ -72,27 +72,27 @@ class KubernetesBackend:
             if _is_outage(error):
                 self._outage_at = time.monotonic()
             elif time.monotonic() - self._outage_at >= _START_UP_S:
-                self._refused.add(launch.name)
+                self._refused.add(attempt.name)
                 for text, advice in kind.refusal_advice.items():
                     if text in str(error):
                         raise WorkError(f"{advice}. {error}") from None
                 raise
             raise TransientError(str(error)) from None
 
-    def observe(self, launch: AttemptSpec) -> Observation:
+    def observe(self, attempt: AttemptSpec) -> Observation:
         with _refusals_as_transient():
-            if not (job := self._job(launch)):
-                raise TransientError(f"the cluster no longer serves the kind {launch.job.kind}")
+            if not (job := self._job(attempt)):
+                raise TransientError(f"the cluster no longer serves the kind {attempt.job.kind}")
             # The job first: pods that are read later explain whatever it says.
-            stored = self._kube.get(job.api.api_version, job.api.plural, launch.name, self._namespace)
+            stored = self._kube.get(job.api.api_version, job.api.plural, attempt.name, self._namespace)
             if stored is None and not self._kube.served(job.api.api_version, job.api.plural):
                 raise TransientError(f"the cluster does not serve {job.api.plural} at present")
             state = job.kind.state(stored) if stored else None
-            present = self._list(launch, PODS)
+            present = self._list(attempt, PODS)
             seen = self._with_preemption(job, stored, state, job.ranks.observe(state, present))
             job.stored = stored or job.stored
             if stored and (
-                finding := job.ignored_queue or queueing.ignored_by_volcano(launch, stored, present)
+                finding := job.ignored_queue or queueing.ignored_by_volcano(attempt, stored, present)
             ):
                 seen = replace(seen, findings=(finding,))
             if seen.phase != "waiting" or seen.reason or not (stored and state):
@@ -102,27 +102,27 @@ class KubernetesBackend:
                 job.next_why = time.monotonic() + _ASK_WHY_S
             return replace(seen, reason=job.reason)
 
-    def delete(self, launch: AttemptSpec) -> None:
+    def delete(self, attempt: AttemptSpec) -> None:
         try:
-            for api, manifest in reversed(_objects(launch, job) if (job := self._job(launch)) else []):
+            for api, manifest in reversed(_objects(attempt, job) if (job := self._job(attempt)) else []):
                 self._kube.delete(api.api_version, api.plural, manifest["metadata"]["name"], self._namespace)
-            cleanup.end_pods(self._kube, self._namespace, f"{JOB_LABEL}={launch.name}")
+            cleanup.end_pods(self._kube, self._namespace, f"{JOB_LABEL}={attempt.name}")
         except KubeError as error:
             # Without the right to create a job we have none to delete it, and no need.
-            if error.status != 403 or launch.name not in self._refused:
+            if error.status != 403 or attempt.name not in self._refused:
                 raise TransientError(str(error)) from None
 
-    def last_output(self, launch: AttemptSpec) -> dict[int, str]:
-        kind, output = KINDS[launch.job.kind], {}
+    def last_output(self, attempt: AttemptSpec) -> dict[int, str]:
+        kind, output = KINDS[attempt.job.kind], {}
         with _refusals_as_transient():
-            present = self._list(launch, PODS)
+            present = self._list(attempt, PODS)
         ranked = [
             (rank, pod)
             for pod in filter(pod_status.has_started, present)
-            if (rank := kind.rank(launch, pod)) is not None
+            if (rank := kind.rank(attempt, pod)) is not None
         ]
         # Trainers print on their first or last node.
-        ends = (0, launch.job.nodes - 1)
+        ends = (0, attempt.job.nodes - 1)
         ranked.sort(key=lambda each: (not pod_status.failure(each[1], each[0]), each[0] not in ends, each[0]))
         for rank, pod in ranked[:_LOGGED_NODES]:
             with suppress(KubeError, TransientError):  # a lost node has no log to give
@@ -135,7 +135,7 @@ class KubernetesBackend:
         return workflow.run_is_over(self._kube, self._namespace, self._owner, signalled)
 
     def _with_preemption(
-        self, job: _Job, stored: Object | None, state: JobState | None, seen: Observation
+        self, job: _Job, stored: Object | None, state: OperatorState | None, seen: Observation
     ) -> Observation:
         """Return `seen`, or the preemption that lies behind it."""
         known, started = stored or job.stored, job.ranks.started_pods
@@ -153,7 +153,7 @@ class KubernetesBackend:
             failure = causes.failure("preempted" if by_queue else "evicted", "the job was suspended")
         return replace(seen, phase="failed", failure=failure) if failure else seen
 
-    def _create(self, launch: AttemptSpec, api: ApiResource, manifest: Object) -> Object | None:
+    def _create(self, attempt: AttemptSpec, api: ApiResource, manifest: Object) -> Object | None:
         """Return the object as it was stored, or None if it was there already."""
         manifest["metadata"]["ownerReferences"] = [workflow.reference(self._owner)]
         try:
@@ -162,34 +162,34 @@ class KubernetesBackend:
             return None
         except (KubeError, TransientError):
             # Admission comes before the check of the name, so a pod that fills its quota refuses itself.
-            if not self._exists(launch, api):
+            if not self._exists(attempt, api):
                 raise
             return None
 
-    def _exists(self, launch: AttemptSpec, api: ApiResource) -> bool:
+    def _exists(self, attempt: AttemptSpec, api: ApiResource) -> bool:
         try:
-            return bool(self._list(launch, api))
+            return bool(self._list(attempt, api))
         except (ForbiddenError, NotFoundError):
             return False
 
-    def _job(self, launch: AttemptSpec) -> _Job | None:
+    def _job(self, attempt: AttemptSpec) -> _Job | None:
         """Return what is known of an attempt's job, or None if the cluster does not serve its kind."""
-        if launch.name not in self._jobs:
-            kind = KINDS[launch.job.kind]
+        if attempt.name not in self._jobs:
+            kind = KINDS[attempt.job.kind]
             if not (api := served_api(self._kube, kind)):
                 return None
-            self._jobs[launch.name] = _Job(kind, api, JobStatusTracker(launch, kind))
-        return self._jobs[launch.name]
+            self._jobs[attempt.name] = _Job(kind, api, JobStatusTracker(attempt, kind))
+        return self._jobs[attempt.name]
 
-    def _list(self, launch: AttemptSpec, api: ApiResource) -> list[Object]:
+    def _list(self, attempt: AttemptSpec, api: ApiResource) -> list[Object]:
         return self._kube.list(
-            api.api_version, api.plural, self._namespace, labels=f"{JOB_LABEL}={launch.name}"
+            api.api_version, api.plural, self._namespace, labels=f"{JOB_LABEL}={attempt.name}"
         )
 
 
-def _objects(launch: AttemptSpec, job: _Job) -> list[tuple[ApiResource, Object]]:
+def _objects(attempt: AttemptSpec, job: _Job) -> list[tuple[ApiResource, Object]]:
     apis = {(api.api_version, api.kind): api for api in (*job.kind.companions, job.api)}
-    return [(apis[each["apiVersion"], each["kind"]], each) for each in job.kind.manifests(launch, job.api)]
+    return [(apis[each["apiVersion"], each["kind"]], each) for each in job.kind.manifests(attempt, job.api)]
 
 
 def served_api(kube: Kube, kind: JobKind) -> ApiResource | None:

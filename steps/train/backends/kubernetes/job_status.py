@@ -6,12 +6,12 @@ from dataclasses import replace
 from trainlane.core.kube.client import Object, dig
 from trainlane.core.records.results import Failure
 from trainlane.steps.train import causes
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.kubernetes import pod_status
 from trainlane.steps.train.backends.protocol import Observation
-from trainlane.steps.train.kinds.base import JobKind, JobState
+from trainlane.steps.train.kinds.base import JobKind, OperatorState
 from trainlane.steps.train.kinds.objects import index
 from trainlane.steps.train.kinds.replicas import REPLICA_INDEX
-from trainlane.steps.train.launch import AttemptSpec
 
 # How long a registry or a kubelet gets to recover from an error that may pass.
 _TIMEOUT_S = 300
@@ -22,10 +22,10 @@ _LEFT_BEHIND_S = 30
 class JobStatusTracker:
     """One attempt's pods, with a memory of those that have gone. It does no I/O."""
 
-    def __init__(self, launch: AttemptSpec, kind: JobKind) -> None:
-        self._launch, self._kind = launch, kind
-        self._rule = kind.success_rule(launch)
-        self._expected = range(launch.job.command_nodes)
+    def __init__(self, attempt: AttemptSpec, kind: JobKind) -> None:
+        self._attempt, self._kind = attempt, kind
+        self._rule = kind.success_rule(attempt)
+        self._expected = range(attempt.job.command_nodes)
         self._started: dict[str, Object] = {}
         self._blocked_since: dict[str, float] = {}
         self._left_behind_since: dict[str, float] = {}
@@ -34,7 +34,7 @@ class JobStatusTracker:
     def started_pods(self) -> list[Object]:
         return [*self._started.values()]
 
-    def observe(self, state: JobState | None, present: list[Object]) -> Observation:
+    def observe(self, state: OperatorState | None, present: list[Object]) -> Observation:
         """Return the job's phase, hosts and failure. `state` is None if the job's object is gone."""
         if self._rule == "operator":
             self._started.clear()
@@ -46,7 +46,7 @@ class JobStatusTracker:
         )
         placed = self._mpi_workers(known) if self._rule == "launcher" else ranked
         hosts = tuple(
-            dig(placed.get(node), "spec", "nodeName") or "" for node in range(self._launch.job.nodes)
+            dig(placed.get(node), "spec", "nodeName") or "" for node in range(self._attempt.job.nodes)
         )
         images = (pod_status.main_status(pod).get("imageID") for pod in ranked.values())
         digest = next((image.rpartition("@")[2] for image in images if image), None)
@@ -57,7 +57,7 @@ class JobStatusTracker:
         workers = (pod for pod in known if self._rank(pod) is None)
         return {node: pod for pod in workers if (node := index(pod, REPLICA_INDEX)) is not None}
 
-    def _by_pods(self, state: JobState | None, present: list[Object]) -> Observation:
+    def _by_pods(self, state: OperatorState | None, present: list[Object]) -> Observation:
         done = {self._rank(pod) for pod in self._started.values() if pod_status.has_succeeded(pod)}
         unfinished = tuple(rank for rank in self._expected if rank not in done)
         if not unfinished:
@@ -72,14 +72,14 @@ class JobStatusTracker:
             return Observation("failed", failure=failure)
         return self._progress(present)
 
-    def _by_operator(self, state: JobState | None, present: list[Object]) -> Observation:
+    def _by_operator(self, state: OperatorState | None, present: list[Object]) -> Observation:
         if state and state.phase == "succeeded":
             # Ascend Operator says so once a pod has succeeded and none is running, even with others pending.
             # Only elastic training may end on fewer nodes than it began with.
             done = {self._rank(pod) for pod in present if pod_status.has_succeeded(pod)}
             unseen = (
                 ()
-                if self._launch.job.typed_options.may_shrink
+                if self._attempt.job.typed_options.may_shrink
                 else tuple(rank for rank in self._expected if rank not in done)
             )
             return Observation("succeeded", recovers=True, unseen=unseen)
@@ -107,7 +107,7 @@ class JobStatusTracker:
                 found.append(((not sure, pod_status.failed_at(pod), failure.cause is not None), failure))
         return min(found, key=lambda entry: entry[0])[1] if found else None
 
-    def _vanished(self, state: JobState | None, present: list[Object]) -> Failure | None:
+    def _vanished(self, state: OperatorState | None, present: list[Object]) -> Failure | None:
         here = {pod["metadata"]["uid"] for pod in present}
         for uid, pod in self._started.items():
             if uid not in here and not pod_status.has_succeeded(pod):
@@ -142,10 +142,10 @@ class JobStatusTracker:
         return None
 
     def _rank(self, pod: Object) -> int | None:
-        return self._kind.rank(self._launch, pod)
+        return self._kind.rank(self._attempt, pod)
 
 
-def _failed_job(state: JobState | None) -> Failure | None:
+def _failed_job(state: OperatorState | None) -> Failure | None:
     if state is None:
         return causes.failure("killed", "the job was deleted")
     if state.phase == "failed":

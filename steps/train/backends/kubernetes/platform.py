@@ -9,11 +9,11 @@ from trainlane.configs.problems import suggest
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.kube.client import ForbiddenError, Kube, Object
 from trainlane.core.records.contracts import Owner
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.kubernetes import capacity, cleanup
 from trainlane.steps.train.backends.kubernetes.backend import KubernetesBackend, not_served, served_api
 from trainlane.steps.train.backends.protocol import Orphans
 from trainlane.steps.train.kinds.registry import KINDS
-from trainlane.steps.train.launch import AttemptSpec
 
 
 class KubernetesPlatform:
@@ -30,9 +30,9 @@ class KubernetesPlatform:
     def backend(self, owner: Owner) -> KubernetesBackend:
         return KubernetesBackend(self._kube, self._namespace, owner)
 
-    def preview(self, launch: AttemptSpec, deadline_s: float | None) -> list[Object]:
-        kind = KINDS[launch.job.kind]
-        return kind.manifests(launch, kind.apis[0])
+    def preview(self, attempt: AttemptSpec, deadline_s: float | None) -> list[Object]:
+        kind = KINDS[attempt.job.kind]
+        return kind.manifests(attempt, kind.apis[0])
 
     def problems(self, jobs: Sequence[JobSpec]) -> list[str]:
         problems = [*self._kind_problems(jobs), *self._priority_problems(jobs)]

@@ -7,13 +7,11 @@ from trainlane.core import clock
 from trainlane.core.kube.client import Kube, Object, dig
 from trainlane.core.records.results import Failure, Finding
 from trainlane.steps.train import causes
+from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.kubernetes.pod_status import stopped_by_kueue, volcano_preempts
 from trainlane.steps.train.backends.kubernetes.wait_reason import list_if_allowed, queue_entries
 from trainlane.steps.train.kinds import queues
 from trainlane.steps.train.kinds.base import held_conditions, is_suspended
-from trainlane.steps.train.launch import AttemptSpec
-
-_QUEUE_IGNORED = "queue-ignored"
 
 
 def kueue_queue(job: Object) -> str | None:
@@ -30,22 +28,22 @@ def ignored_by_kueue(created: Object) -> Finding | None:
     ):
         return None
     return Finding(
-        kind=_QUEUE_IGNORED,
+        kind="queue-ignored",
         message=f"the job runs outside the queue {queue}, since Kueue did not take this {created['kind']}; "
         "install Kueue, or add the kind to its integrations.frameworks, or use kind: job. "
         "For a queue of Volcano's, set schedulerName: volcano in the profile's patch",
     )
 
 
-def ignored_by_volcano(launch: AttemptSpec, job: Object, pods: Sequence[Object]) -> Finding | None:
+def ignored_by_volcano(attempt: AttemptSpec, job: Object, pods: Sequence[Object]) -> Finding | None:
     """Return a finding if the cluster's queue was left to Volcano, and another scheduler has the pods."""
     schedulers = {each["spec"].get("schedulerName") for each in (job, *pods)}
-    if not launch.cluster.queue or kueue_queue(job) or not pods or queues.VOLCANO in schedulers:
+    if not attempt.cluster.queue or kueue_queue(job) or not pods or queues.VOLCANO in schedulers:
         return None
     return Finding(
-        kind=_QUEUE_IGNORED,
-        message=f"the job runs outside the queue {launch.cluster.queue}, since Volcano does not schedule its "
-        "pods; start its operator with --gang-scheduler-name=volcano",
+        kind="queue-ignored",
+        message=f"the job runs outside the queue {attempt.cluster.queue}, since Volcano does not schedule "
+        "its pods; start its operator with --gang-scheduler-name=volcano",
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import stat
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,11 +46,11 @@ def set_up(
     hostfile, agent = folder / "hostfile", folder / _AGENT_NAME
     hostfile.write_text("".join(f"{host} slots={max(devices, 1)}\n" for host in hosts))
     cases = (
-        f"{host}) export {name}={shlex.quote(value)} ;;"
+        f"{host}) export {shlex.join(f'{name}={value}' for name, value in share.items())} ;;"
         for host, share in zip(hosts, shares, strict=True)
-        for name, value in share.items()
+        if share
     )
     agent.write_text(_AGENT.format(cases="\n".join(cases)))
-    agent.chmod(0o755)
+    agent.chmod(agent.stat().st_mode | stat.S_IXUSR)
     defaults = _SETTINGS | {"OMPI_MCA_orte_default_hostfile": str(hostfile)}
     return defaults | given | {"HOSTFILE": str(hostfile), "PATH": f"{given['PATH']}{os.pathsep}{folder}"}

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 
@@ -31,8 +31,11 @@ class ProcessTree:
     def new(cls, name: str, grace_s: float) -> "ProcessTree":
         return cls(name, time.time() - _CLOCK_SLACK_S, grace_s)
 
-    def guard(self) -> "subprocess.Popen[bytes]":
-        """Start a shell that ends these processes if its input closes before it has been sent a line."""
+    def guard(self, holding: Sequence[int] = ()) -> "subprocess.Popen[bytes]":
+        """Start a shell that ends these processes if its input closes before it has been sent a line.
+
+        It outlives them, and keeps the descriptors of `holding` open until then.
+        """
         ender = [sys.executable, "-m", __name__, *map(str, astuple(self))]
         return subprocess.Popen(
             ["/bin/sh", "-c", 'read -r line || exec "$@"', "trainlane-guard", *ender],
@@ -40,6 +43,7 @@ class ProcessTree:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
+            pass_fds=holding,
             start_new_session=True,
         )
 

@@ -150,3 +150,8 @@ def test_a_name_that_starts_as_a_binary_format_does_is_still_text(lab, encoding)
     files = {"BMW数据/a.txt": b"1"}
     lab.serve("s3", {"all.tar": tar_of(files, format=tarfile.GNU_FORMAT, encoding=encoding)})
     assert read_tree(lab.stage(extract=True).path) == files
+
+
+def test_a_name_from_a_western_windows_is_read_as_zip_specifies(lab):
+    archive = zip_of({"cafX.txt": b"1"}).replace(b"cafX", "café".encode("cp437"))
+    assert read_tree(extract(lab, {"download": archive}).path) == {"café.txt": b"1"}

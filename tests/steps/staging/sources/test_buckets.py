@@ -6,14 +6,17 @@ from datetime import timedelta
 import anycrc
 import pytest
 
-from tests.support.loopback import garble
+from tests.support.loopback import Reply, garble
 from tests.support.object_storage import KEY_ID, SECRET, StsServer, refusal
 from tests.support.staging import MIB, checks_of, noise, read_tree
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.schema.cluster import Bucket
+from trainlane.core.checksums import HASHERS
 from trainlane.core.s3 import credentials
 from trainlane.core.s3.address import locate
-from trainlane.steps.staging.checksums import HASHERS
+from trainlane.core.storage.open import open_store
+from trainlane.steps.entrypoint.context import variable
+from trainlane.steps.staging.sources.bucket import strongest_checksum
 
 DATA = {"data/a.txt": b"a", "data/deep/b.bin": noise(MIB + 1), "data-old/c.txt": b"c"}
 WANTED = {"a.txt": b"a", "deep/b.bin": DATA["data/deep/b.bin"]}
@@ -27,6 +30,19 @@ def test_a_prefix_is_a_folder_and_not_its_namesakes(lab, scheme, check, prefix):
     staged = lab.stage(source=f"{scheme}://bucket/{prefix}")
     assert read_tree(staged.path) == WANTED
     assert set(checks_of(staged).values()) == {check}
+
+
+@pytest.mark.parametrize("fault", [garble, Reply(503)], ids=["garbled", "busy"])
+def test_a_small_object_that_lacks_its_listed_md5_is_read_again_with_its_headers(lab, monkeypatch, fault):
+    monkeypatch.setattr("trainlane.steps.staging.download.transfer.WORKERS", 1)
+    files = {"first": noise(MIB + 1), "small": b"small"}
+    s3 = lab.serve("s3", files)
+    s3.fail(fault, "small", times=1)
+    monkeypatch.setattr("trainlane.steps.staging.download.fetch.IN_MEMORY_BYTES", 2 * MIB)
+
+    assert read_tree(lab.stage().path) == files
+    asked = [{name.lower() for name in it.headers} for it in s3.requests if it.file == "small"]
+    assert ["if-match" in names for names in asked] == [False, True]
 
 
 def test_the_guides_link_to_a_prefix_names_its_own_endpoint(lab):
@@ -77,14 +93,20 @@ def test_each_way_to_name_an_oss_endpoint(lab, location, variables, known, expec
     lab.set(**variables)
     address = locate(location, {"b": Bucket(**known)} if known else {})
     assert (address.bucket, address.key, address.endpoint) == ("b", "x y/", f"https://{expected}")
-    assert (address.region, address.virtual_hosted) == ("cn-wulanchabu", True)
+    assert (address.region, address.addressing) == ("cn-wulanchabu", "virtual")
+
+
+@pytest.mark.parametrize("prefix", ["./data", "a/../b"])
+def test_a_prefix_with_dots_is_sent_as_written(lab, prefix):
+    lab.serve("s3", {f"{prefix}/x": b"1"})
+    assert read_tree(lab.stage(source=f"s3://bucket/{prefix}").path) == {"x": b"1"}
 
 
 def test_amazon_is_virtual_hosted_and_minio_is_not(lab):
     lab.set(AWS_REGION="eu-west-1")
     amazon = locate("s3://b", {})
-    assert (amazon.endpoint, amazon.virtual_hosted) == ("https://s3.eu-west-1.amazonaws.com", True)
-    assert not locate("oss://b", {"b": Bucket(endpoint="http://minio.storage:9000")}).virtual_hosted
+    assert (amazon.endpoint, amazon.addressing) == ("https://s3.eu-west-1.amazonaws.com", "virtual")
+    assert locate("oss://b", {"b": Bucket(endpoint="http://minio.storage:9000")}).addressing == "path"
     with pytest.raises(InputError, match="set OSS_ENDPOINT"):
         locate("oss://b", {})
 
@@ -214,7 +236,7 @@ def test_more_refusals(lab):
     with pytest.raises(WorkError, match=r"data/a\.txt: the object is archived; restore it"):
         lab.stage()
     oss.fail(refusal(400, "PublicEndpointForbidden"))
-    with pytest.raises(WorkError, match="use oss-cn-wulanchabu-internal"):
+    with pytest.raises(WorkError, match=r"oss-cn-wulanchabu-internal.*laptop_endpoint"):
         lab.stage()
 
 
@@ -282,3 +304,67 @@ def test_a_bucket_that_changed_after_pinning_is_refused(lab):
     with pytest.raises(WorkError, match=f"not {pin.revision}"):
         lab.pin(revision=pin.revision)
     assert lab.published() == []
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "addressing", "url", "region"),
+    [
+        ("obs.cn-north-4.myhuaweicloud.com", None, "b.obs.cn-north-4.myhuaweicloud.com/k", "cn-north-4"),
+        ("cos.ap-beijing.myqcloud.com", None, "b.cos.ap-beijing.myqcloud.com/k", "ap-beijing"),
+        ("b.cos.ap-beijing.myqcloud.com", None, "b.cos.ap-beijing.myqcloud.com/k", "ap-beijing"),
+        ("b.cos.ap-beijing.myqcloud.com", "domain", "b.cos.ap-beijing.myqcloud.com/k", "ap-beijing"),
+        ("cos-internal.ap-seoul.tencentcos.cn", None, "b.cos-internal.ap-seoul.tencentcos.cn/k", "ap-seoul"),
+        ("cn-hangzhou.oss.aliyuncs.com", None, "b.cn-hangzhou.oss.aliyuncs.com/k", "cn-hangzhou"),
+        ("s3.example.com", None, "s3.example.com/b/k", "us-east-1"),
+        ("s3.example.com", "virtual", "b.s3.example.com/k", "us-east-1"),
+        ("oss.example.com", "path", "oss.example.com/b/k", "us-east-1"),
+        ("oss.example.com", "domain", "oss.example.com/k", "us-east-1"),
+    ],
+)
+def test_where_a_request_names_the_bucket(lab, endpoint, addressing, url, region):
+    address = locate("s3://b", {"b": Bucket(endpoint=endpoint, addressing=addressing)})
+    assert (address.origin + address.target("k"), address.region) == (f"https://{url}", region)
+
+
+@pytest.mark.parametrize("in_pod", [True, False])
+def test_pods_use_the_internal_endpoint_and_laptops_the_buckets_domain(lab, in_pod):
+    oss, internal = lab.serve("oss", DATA), "oss-cn-wulanchabu-internal.aliyuncs.com"
+    lab.buckets["bucket"] = Bucket(
+        endpoint=f"http://{internal}", laptop_endpoint=f"http://{oss.domain}", addressing="domain"
+    )
+    lab.set(**{variable("workflow"): "run" if in_pod else None})
+    store = open_store("oss://bucket/bucket", lab.buckets)
+    store.put("a b/c", b"stored")
+    assert (store.get("a b/c"), oss.files["bucket/a b/c"]) == (b"stored", b"stored")
+    assert len(store.children("")) == 1
+    assert read_tree(lab.stage(source="oss://bucket/data").path) == WANTED
+    assert {it.headers["Host"] for it in oss.requests} == {f"bucket.{internal}" if in_pod else oss.domain}
+
+
+def test_a_symbolic_link_of_oss_is_staged_and_pinned_as_its_target(lab):
+    oss = lab.serve("oss", DATA)
+    oss.links = {"data/deep/b.bin"}
+    staged = lab.stage()
+    assert read_tree(staged.path) == DATA
+    oss.files["data/deep/b.bin"] = b"another target"
+    assert lab.pin() != staged.pin
+
+
+def test_a_link_that_the_listing_does_not_mark_is_not_said_to_be_changing(lab):
+    oss = lab.serve("oss", DATA)
+    oss.links, oss.lists_types = {"data/a.txt"}, False
+    with pytest.raises(WorkError, match="is a symbolic link"):
+        lab.stage()
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_md5"),
+    [
+        ({"x-amz-server-side-encryption": "AES256", "server": "AmazonS3"}, True),
+        ({"x-amz-server-side-encryption": "AES256", "server": "OBS"}, False),
+        ({"x-cos-server-side-encryption": "cos/kms"}, False),
+        ({"x-amz-object-type": "Appendable"}, False),
+    ],
+)
+def test_an_etag_is_an_md5_only_where_the_provider_says_so(headers, is_md5):
+    assert (strongest_checksum({"etag": "0" * 32, **headers}) is not None) == is_md5

@@ -4,9 +4,14 @@ import subprocess
 
 import pytest
 
+from tests.support.documents import loaded
 from tests.support.loopback import Reply
 from tests.support.staging import read_tree, write_tree
 from trainlane.configs.errors import WorkError
+from trainlane.steps.pin_inputs.pins import pin_inputs
+from trainlane.steps.staging.step import stage
+
+__all__ = ["loaded"]
 
 
 def git(folder, *arguments):
@@ -95,3 +100,25 @@ def test_a_private_repository_takes_git_token(lab):
     lab.set(GIT_TOKEN="sesame")
     staged = lab.stage("code")
     assert (staged.pin.revision, read_tree(staged.path)) == (head, {"a": b"a"})
+
+
+def test_git_token_goes_to_no_host_of_several_unless_it_is_named(lab, loaded):
+    commit(lab.folder / "repo", {"a": b"a"})
+    git(lab.folder / "repo", "update-server-info")
+    ours, theirs = (lab.serve("url", read_tree(lab.folder / "repo/.git")) for _ in range(2))
+    ask = Reply(401, headers={"WWW-Authenticate": "Basic"})
+    ours.fail(lambda request, reply: None if request.headers["Authorization"] else ask)
+    code = f"code: {{A: 'git+{ours.url}/.', B: 'git+{theirs.url}/.'}}"
+    pipeline = loaded(f"name: p\n{code}\njobs: {{train: {{run: x}}}}\n")
+    lab.set(GIT_TOKEN="sesame")
+    with pytest.raises(WorkError, match=f"add {ours.url} to GIT_TOKEN_HOSTS"):
+        pin_inputs("r", pipeline.bundle, pipeline.plan, lab.volume, print)
+    lab.set(GIT_TOKEN_HOSTS=ours.url.removeprefix("http://"))
+    first, second = pin_inputs("r", pipeline.bundle, pipeline.plan, lab.volume, print).values()
+    assert read_tree(stage(first, lab.volume, print).path) == {"a": b"a"}
+    theirs.fail(ask)
+    for hosts in (ours.url, None):
+        lab.set(GIT_TOKEN_HOSTS=hosts)
+        with pytest.raises(WorkError, match="GIT_TOKEN was not sent"):
+            stage(second, lab.volume, print)
+    assert not any(request.headers["Authorization"] for request in theirs.requests)

@@ -187,3 +187,58 @@ def test_a_large_file_is_only_ever_asked_for_in_ranges(lab):
     hub = lab.serve("hf", files)
     hub.fail(lambda request, reply: None if "Range" in request.headers else Reply(400), "model.gguf")
     assert read_tree(lab.stage().path) == files
+
+
+def test_a_mirror_that_lists_only_branches_serves_a_pin_until_the_branch_moves(lab):
+    hub = lab.serve("hf", MODEL)
+    hub.lists_commits = False
+    pin, other = lab.pin(), lab.pin(include=["config.json"])
+    assert read_tree(lab.stage(pin=pin).path) == MODEL
+    hub.push(MODEL | {"more.txt": b"more"})
+    with pytest.raises(WorkError, match="HTTP 404"):
+        lab.stage(pin=other, include=["config.json"])
+
+
+@both_hubs
+def test_a_mirror_gets_the_token_only_if_it_is_named_for_it(lab, scheme):
+    hub = lab.serve(scheme, {"config.json": b"{}"})
+    hub.token, variable = "sesame-123", {"hf": "HF_TOKEN", "modelscope": "MODELSCOPE_API_TOKEN"}[scheme]
+    lab.set(**dict.fromkeys(hub.environment, "http://mirror.test"), http_proxy=hub.url)
+    for hosts in (None, "mirror.test"):  # which means HTTPS
+        lab.set(**{variable: hub.token, f"{variable}_HOSTS": hosts})
+        with pytest.raises(WorkError, match=f"add http://mirror.test to {variable}_HOSTS"):
+            lab.pin()
+    assert not any("sesame" in str(request.headers) for request in hub.requests)
+    lab.set(**{f"{variable}_HOSTS": "a.test, http://mirror.test"})
+    assert lab.pin().files == 1
+
+
+def test_an_expired_token_keeps_nobody_from_a_public_repository(lab):
+    hub = lab.serve("hf", MODEL)
+    hub.faults.append(lambda request, _: Reply(401) if "Authorization" in request.headers else None)
+    lab.set(HF_TOKEN="hf_expired")
+    assert read_tree(lab.stage().path) == MODEL
+    assert sum("refused the token" in notice for notice in lab.notices) == 1
+    hub.token = "hf_renewed"
+    with pytest.raises(WorkError, match=r"private.*has expired.*hf auth login"):
+        lab.pin()
+
+
+def test_modelscope_s_403_within_a_listing_is_waited_out_and_blames_no_token(lab):
+    hub, refusals = lab.serve("modelscope", {f"{n}.txt": b"x" for n in range(150)}), [Reply(403)] * 8
+    hub.faults.append(lambda it, _: refusals.pop() if refusals and it.query["PageNumber"] == "2" else None)
+    assert lab.pin("datasets").files == 150
+    refusals += [Reply(403)] * 99
+    with pytest.raises(WorkError, match=r"go on with the listing \(HTTP 403\); try again later"):
+        lab.pin("datasets")
+
+
+@pytest.mark.parametrize(
+    ("include", "lists_all"),
+    [(["en/*.txt", "en/dev/1.txt"], False), (["en/*", "missing/*"], True), ("en", True)],
+)
+def test_modelscope_lists_only_the_folders_that_include_names(lab, include, lists_all):
+    wanted = {"en/0.txt": b"0", "en/dev/1.txt": b"1"}
+    hub = lab.serve("modelscope", wanted | {f"zh/{n}.txt": b"x" for n in range(150)})
+    assert read_tree(lab.stage("datasets", include=include).path) == wanted
+    assert any(it.query.get("PageNumber") == "2" for it in hub.requests) == lists_all

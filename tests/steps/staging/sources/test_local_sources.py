@@ -38,7 +38,7 @@ def test_the_staged_copy_is_frozen_and_an_edit_after_pinning_is_refused(lab):
     assert read_tree(staged.path) == CODE
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_gitignore_is_honoured_and_secrets_stay_home(tmp_path, encoding):
     rules = "*.log\r\n/build/\r\n!keep.log\r\n输出\r\n!\r\nbad\\".encode(encoding)
     kept = {
@@ -59,6 +59,15 @@ def test_gitignore_is_honoured_and_secrets_stay_home(tmp_path, encoding):
         ".trainlane/runs/r",
     ]
     assert names(write_tree(tmp_path, kept | dict.fromkeys(left, b""))) == set(kept)
+
+
+def test_a_gitignore_in_gbk_may_have_chinese_comments_but_no_such_pattern(tmp_path):
+    write_tree(tmp_path, {".gitignore": "# 日志\n*.log".encode("gbk"), "a.log": b""})
+    assert names(tmp_path) == {".gitignore"}
+
+    write_tree(tmp_path, {".gitignore": "输出".encode("gbk")})
+    with pytest.raises(InputError, match="gitignore: a pattern is not UTF-8"):
+        names(tmp_path)
 
 
 def test_the_repository_s_gitignore_counts_for_code_but_never_hides_weights(tmp_path):

@@ -21,10 +21,10 @@ class LeaderJob(JobKind):
     companions = (ApiResource("example.com/v1", "Roster", "rosters"),)
     operator = "the leader operator"
 
-    def manifests(self, launch, api):
-        return [manifest(launch, api, {"spec": {"template": pod_template(launch, Role(Rendezvous()))}})]
+    def manifests(self, attempt, api):
+        return [manifest(attempt, api, {"spec": {"template": pod_template(attempt, Role(Rendezvous()))}})]
 
-    def rank(self, launch, pod):
+    def rank(self, attempt, pod):
         return index(pod, "example.com/index")
 
 
@@ -39,7 +39,7 @@ from trainlane.configs.schema.kinds import KIND_TRAITS, KindTraits
 trainlane.steps.train.kinds.__path__.append(sys.argv[1])
 KIND_TRAITS["leaderjob"] = KindTraits(runs_on_launcher=True)
 
-from tests.support.launches import launch_of, load_job
+from tests.support.attempts import spec_of, load_job
 from tests.support.small_cluster import SmallCluster
 from trainlane.client.admin.doctor.devices import check_operators
 from trainlane.configs.loading.json_schema import json_schema
@@ -52,7 +52,7 @@ print(json.dumps({
     "in_schema": "leaderjob" in json.dumps(json_schema("pipeline")),
     "rights": [rule["resources"] for rule in rbac.namespaced_rules() if rule["apiGroups"] == ["example.com"]],
     "doctor": [finding.fix for finding in check_operators(SmallCluster(), loaded.bundle.cluster)][-1],
-    "rule": registry.KINDS["leaderjob"].success_rule(launch_of(kind="leaderjob", nodes=4)),
+    "rule": registry.KINDS["leaderjob"].success_rule(spec_of(kind="leaderjob", nodes=4)),
 }))
 """
 
@@ -74,7 +74,7 @@ def test_one_module_and_one_row_make_a_kind(tmp_path):
 def test_no_code_compares_a_jobs_kind_with_a_name():
     """The importer is apart: it translates other people's manifests, kind by kind."""
     comparison = re.compile(r'\.kind (==|!=|in|not in) \(?"(' + "|".join(KIND_TRAITS) + ')"')
-    folders = ("configs", "core", "analysis", "steps", "components", "pipelines", "client", "cli")
+    folders = ("src", "configs", "steps", "components", "pipelines")
     sources = [path for folder in folders for path in (REPOSITORY / folder).rglob("*.py")]
     assert [
         path for path in sources if "importer" not in path.parts and comparison.search(path.read_text())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.launches import env_of, main_container, render, templates
+from tests.support.attempts import env_of, main_container, render, templates
 from trainlane.steps.train.kinds.registry import KINDS
 
 BOTH = pytest.mark.parametrize("variant", ["ascendjob", "ascendjob-mindspore", "volcano"])
@@ -30,12 +30,12 @@ OURS = (*BY_POD, "subHealthyStrategy", "tor-affinity")
     ],
 )
 def test_an_option_brings_all_that_it_needs_and_no_more(variant, options, labels, strategy):
-    launch, manifests = render(variant, "ascend-910b", options=options)
+    attempt, manifests = render(variant, "ascend-910b", options=options)
     metadata = manifests[-1]["metadata"]
     assert {key: value for key, value in metadata["labels"].items() if key in OURS} == labels
     assert metadata["annotations"].get("recover-strategy") == strategy
     reschedules = "fault-scheduling" in labels
-    assert KINDS[launch.job.kind].success_rule(launch) == ("operator" if reschedules else "ranks")
+    assert KINDS[attempt.job.kind].success_rule(attempt) == ("operator" if reschedules else "ranks")
     for template in templates(manifests):
         env = env_of(template)
         ports = {port["name"]: port["containerPort"] for port in main_container(template)["ports"]}
@@ -58,15 +58,15 @@ def test_a_volcano_job_leaves_failed_pods_to_the_scheduler():
 
 @BOTH
 def test_the_rank_table_is_a_host_folder_named_after_the_job(variant):
-    launch, manifests = render(variant, "ascend-910", {"namespace": "team"}, options={"rank_table": True})
+    attempt, manifests = render(variant, "ascend-910", {"namespace": "team"}, options={"rank_table": True})
     for template in templates(manifests):
         (volume,) = [volume for volume in template["spec"]["volumes"] if volume["name"] == "ranktable"]
-        assert volume["hostPath"]["path"] == f"/user/mindx-dl/ranktable/team.{launch.name}"
+        assert volume["hostPath"]["path"] == f"/user/mindx-dl/ranktable/team.{attempt.name}"
         mount = {"name": "ranktable", "mountPath": "/user/serverid/devindex/config"}
         assert mount in main_container(template)["volumeMounts"]
     if variant == "volcano":
         config = manifests[0]["metadata"]
-        assert config["name"] == f"rings-config-{launch.name}"
+        assert config["name"] == f"rings-config-{attempt.name}"
         assert config["labels"]["ring-controller.atlas"] == "ascend-910"
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support.launches import VARIANTS, render, templates
+from tests.support.attempts import VARIANTS, render, templates
 from tests.support.operators import pods_of
 from trainlane.configs.resolve.job_rules import KUEUE_LABEL
-from trainlane.steps.train.kinds.base import JobState
+from trainlane.steps.train.kinds.base import OperatorState
 from trainlane.steps.train.kinds.registry import KINDS
 
 BY_VOLCANO = {"spec": {"schedulerName": "volcano"}}
@@ -98,16 +98,16 @@ def test_kinds_that_kueue_cannot_queue_go_to_volcano(variant, pods):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("job", [{}, {"status": None}, {"status": {"conditions": None, "state": None}}])
 def test_a_job_with_no_status_yet_is_active(kind, job):
-    assert KINDS[kind].state(job) == JobState("active")
+    assert KINDS[kind].state(job) == OperatorState("active")
 
 
 @pytest.mark.parametrize(("kind", "done"), BY_CONDITIONS.items())
 def test_only_a_condition_that_holds_counts(kind, done):
     state = KINDS[kind].state
-    assert state(conditions("Created", done)) == JobState("succeeded")
-    assert state(conditions("Failed", reason="Why", message="so")) == JobState("failed", "Why: so")
-    assert state(conditions("Failed", done, status="False")) == JobState("active")
-    assert state(conditions("Suspended", reason="Queued")) == JobState("active", "Queued")
+    assert state(conditions("Created", done)) == OperatorState("succeeded")
+    assert state(conditions("Failed", reason="Why", message="so")) == OperatorState("failed", "Why: so")
+    assert state(conditions("Failed", done, status="False")) == OperatorState("active")
+    assert state(conditions("Suspended", reason="Queued")) == OperatorState("active", "Queued")
 
 
 def test_an_ascendjob_says_why_it_waits_until_it_runs():
@@ -115,7 +115,7 @@ def test_an_ascendjob_says_why_it_waits_until_it_runs():
     assert state(conditions("Created", reason="PodGroupPending")).reason == "PodGroupPending"
     assert state(conditions("Created", reason="JobCreated")).reason is None
     assert state(conditions("Created", "Running", reason="PodGroupPending")).reason is None
-    assert state(conditions("Succeeded", reason="JobRunning")) == JobState("succeeded")
+    assert state(conditions("Succeeded", reason="JobRunning")) == OperatorState("succeeded")
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_volcanos_phases(phase, expected):
 
 def test_a_pods_phases():
     state = KINDS["pod"].state
-    assert state({"status": {"phase": "Succeeded"}}) == JobState("succeeded")
-    assert state({"status": {"phase": "Failed", "reason": "Evicted"}}) == JobState("failed", "Evicted")
+    assert state({"status": {"phase": "Succeeded"}}) == OperatorState("succeeded")
+    assert state({"status": {"phase": "Failed", "reason": "Evicted"}}) == OperatorState("failed", "Evicted")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -168,10 +168,10 @@ def test_volcano_places_all_pods_of_a_plain_job_or_none(patch, least):
 
 
 def test_only_v2beta1_takes_another_mpi():
-    launch, (job,) = render("mpijob-v2beta1", options={"implementation": "Intel"})
+    attempt, (job,) = render("mpijob-v2beta1", options={"implementation": "Intel"})
     assert job["spec"]["mpiImplementation"] == "Intel"
     assert "mpiImplementation" not in job_of("mpijob-v2beta1")["spec"]
-    on_v2, on_v1 = (KINDS["mpijob"].unsupported(launch.job, api) for api in KINDS["mpijob"].apis)
+    on_v2, on_v1 = (KINDS["mpijob"].unsupported(attempt.job, api) for api in KINDS["mpijob"].apis)
     assert (on_v2, "knows only OpenMPI" in on_v1) == (None, True)
 
 

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.support.launches import VARIANTS, render, templates
+from tests.support.attempts import VARIANTS, render, templates
 
 CRDS = {
     ("kubeflow.org/v1", "PyTorchJob"): "pytorchjob",

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from tests.support.launches import VARIANTS, env_of, main_container, render, templates
+from tests.support.attempts import VARIANTS, env_of, main_container, render, templates
 from trainlane.core.records.contracts import JOB_LABEL, JobInput
 
 PPU = "alibabacloud.com/ppu"
@@ -24,13 +24,13 @@ def test_every_pod_of_every_kind_gets_the_clusters_and_the_jobs_settings(variant
         "env": {"HF_ENDPOINT": "https://mirror.test"},
     }
     job = {"labels": {"team": "a"}, "annotations": {"note": "b"}, "options": {"grace_period": "90s"}}
-    launch, manifests = render(variant, "ppu-810e", cluster, **job)
+    attempt, manifests = render(variant, "ppu-810e", cluster, **job)
     for manifest in manifests:
         assert manifest["metadata"]["namespace"] == "team"
-        assert manifest["metadata"]["labels"].items() >= launch.labels.items()
+        assert manifest["metadata"]["labels"].items() >= attempt.labels.items()
     for template in templates(manifests):
         spec, metadata = template["spec"], template["metadata"]
-        assert metadata["labels"].items() >= {"team": "a", JOB_LABEL: launch.name}.items()
+        assert metadata["labels"].items() >= {"team": "a", JOB_LABEL: attempt.name}.items()
         assert metadata["annotations"]["note"] == "b"
         assert spec["imagePullSecrets"] == [{"name": "registry"}]
         assert (spec["restartPolicy"], spec["terminationGracePeriodSeconds"]) == ("Never", 90)
@@ -49,13 +49,16 @@ def test_every_pod_of_every_kind_gets_the_clusters_and_the_jobs_settings(variant
         ({"host_path": "/nas"}, {"hostPath": {"path": "/nas", "type": "Directory"}}),
     ],
 )
-def test_a_job_writes_only_its_own_folder_of_the_volume(volume, source):
+def test_a_job_writes_only_its_own_folders_and_none_of_its_records(volume, source):
     inputs = {"DATA": JobInput(path="datasets/coco/1", source="oss://b/coco", mount="/opt/coco")}
     template = only_template(cluster={"volume": volume}, inputs=inputs)
     assert template["spec"]["volumes"][0] == {"name": "trainlane", **source}
     mounts = [m for m in main_container(template)["volumeMounts"] if m["name"] == "trainlane"]
     assert [(m["mountPath"], m["subPath"], m["readOnly"]) for m in mounts] == [
-        ("/mnt/trainlane/runs/run/main/train", "runs/run/main/train", False),
+        *(
+            (f"/mnt/trainlane/runs/run/main/train/{name}", f"runs/run/main/train/{name}", False)
+            for name in ("output", "checkpoints", "attempt-1")
+        ),
         ("/mnt/trainlane/datasets/coco/1", "datasets/coco/1", True),
         ("/opt/coco", "datasets/coco/1", True),
     ]
@@ -97,14 +100,14 @@ def test_a_patch_reaches_the_container_under_the_kinds_name_and_its_numbers_beco
     patch["spec"]["containers"].append({"name": "exporter", "image": "exporter:1", "args": ["--port", 9400]})
     patch["spec"] |= {"nodeSelector": {"fast": True}, "hostIPC": True, "priority": 5}
     patch["metadata"] = {"labels": {"version": 2, JOB_LABEL: "other"}}
-    launch, manifests = render("pytorchjob", patch=patch)
+    attempt, manifests = render("pytorchjob", patch=patch)
     for template in templates(manifests):
         main, exporter = template["spec"]["containers"]
         assert (main["name"], main["workingDir"], exporter["args"]) == ("pytorch", "/w", ["--port", "9400"])
         assert env_of(template).items() >= {"N": "1", "REF": "$(N)"}.items()
         assert template["spec"]["nodeSelector"] == {"fast": "true"}
         assert (template["spec"]["hostIPC"], template["spec"]["priority"]) == (True, 5)
-        assert template["metadata"]["labels"].items() >= {"version": "2", JOB_LABEL: launch.name}.items()
+        assert template["metadata"]["labels"].items() >= {"version": "2", JOB_LABEL: attempt.name}.items()
 
 
 def test_a_variable_that_a_profile_reads_from_the_pod_can_be_replaced_or_removed():

@@ -7,6 +7,7 @@ import pytest
 from tests.steps.train.supervisor.test_watch import SUCCEEDED, Scripted, failed
 from tests.support.local_steps import train_locally
 from trainlane.configs.schema.job import Metrics
+from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.results import Finding
 from trainlane.steps.train.supervisor import hang, live_steps, watch
 
@@ -45,7 +46,7 @@ def test_slow_steps_get_five_times_their_gap(play):
 
 
 def test_one_step_on_each_of_many_nodes_gives_no_usual_gap(tmp_path):
-    steps = live_steps.LiveSteps(Metrics(), tmp_path)
+    steps = live_steps.LiveSteps(Metrics(), AttemptDir(tmp_path))
     for node in range(8):
         steps.feed(node, b'{"step": 1, "loss": 2}\n')
     assert steps.usual_gap_s() is None

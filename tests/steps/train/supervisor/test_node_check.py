@@ -36,7 +36,7 @@ def test_a_bad_node_spends_no_retry_and_the_run_keeps_off_its_host(tmp_path):
         shutil.rmtree(tmp_path / FOLDER)
         later = Scripted(tmp_path, SUCCEEDED)
         later.train(owner)
-        assert later.launches[0].avoid_hosts == avoided
+        assert later.specs[0].avoid_hosts == avoided
 
 
 def test_the_fourth_bad_node_fails_the_job(tmp_path):

@@ -7,7 +7,9 @@ import pytest
 
 from tests.steps.train.supervisor.test_watch import RUNNING, SUCCEEDED, Scripted
 from trainlane.configs.schema.job import Metrics
+from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.progress import JobProgress
+from trainlane.steps.train.backends.protocol import Observation
 from trainlane.steps.train.supervisor import live_steps, progress, watch
 
 FOLDER = "runs/demo-1/main/train"
@@ -56,7 +58,7 @@ def test_every_format_shows_its_progress(play, form, tmp_path, monkeypatch):
 
 
 def test_a_burst_of_output_is_parsed_only_at_its_ends(tmp_path):
-    live = live_steps.LiveSteps(Metrics(), tmp_path)
+    live = live_steps.LiveSteps(Metrics(), AttemptDir(tmp_path))
     later = b"".join(b'{"step": %d, "loss": 1.5}\n' % step for step in range(2, 100_000))
     live.feed(0, b'{"step": 1, "total_steps": 200000, "loss": 2}\n' + later)
     assert (live.latest.step, live.total_steps) == (99_999, 200_000)
@@ -66,7 +68,7 @@ def test_a_burst_of_output_is_parsed_only_at_its_ends(tmp_path):
 def test_a_laptop_can_read_the_progress_from_the_steps_log(play):
     play(steps([1.5] * 11 + ["NaN"]) + ["evaluating"] * 40)
     records = list(filter(None, map(JobProgress.from_line, play.said)))
-    assert [record.step for record in records] == [1, 6, 11, 12, 12]
+    assert [record.step for record in records] == [None, 1, 6, 11, 12, 12]
     assert math.isnan(records[-1].loss)
     assert JobProgress.from_line("trainlane-progress: {cut") is None
 
@@ -102,3 +104,30 @@ def test_progress_timeout_ends_a_job_that_still_prints(play, count, message):
 
 def test_progress_timeout_spares_a_job_whose_log_cannot_be_written(play, tmp_path):
     assert play([""] * 9, "attempt-1/node-0.cut", progress_timeout_s=10).status == "succeeded"
+
+
+def test_why_a_job_waits_reaches_a_laptop_at_once_and_so_does_its_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "_SAVE_EVERY_S", 0)
+    waits = [Observation("waiting", reason) for reason in ("no pods", None, "no devices")]
+    backend = Scripted(tmp_path, *waits, RUNNING, RUNNING, SUCCEEDED)
+    backend.train()
+    records = filter(None, map(JobProgress.from_line, backend.said))
+    assert [record.waiting for record in records] == ["no pods", "no devices", None]
+
+
+def epochs(*losses, length=12):
+    return [line for loss in losses for line in steps([loss] * length)]
+
+
+def test_a_counter_that_starts_again_is_progress(play, tmp_path):
+    assert play(epochs(3, 2, 1), progress_timeout_s=9).status == "succeeded"
+    assert JobProgress.load(tmp_path / FOLDER / "progress.json").step == 36
+
+
+def test_steps_done_again_after_a_rollback_are_progress(play):
+    lines = steps([2] * 20)
+    assert play([*lines, *lines[8:]], progress_timeout_s=9).status == "succeeded"
+
+
+def test_nan_in_a_later_epoch_stops_the_job(play):
+    assert "since step 13" in play(epochs(3, "NaN", 2)).failure.message

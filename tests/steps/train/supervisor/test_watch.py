@@ -37,7 +37,7 @@ class Scripted:
 
     def __init__(self, volume, *script, refusals=()):
         self.volume, self.script, self.refusals = volume, list(script), list(refusals)
-        self.acts, self.launches, self.said = [], [], []
+        self.acts, self.specs, self.said = [], [], []
         self.over, self.output, self.stopping = False, {}, threading.Event()
 
     def train(self, uid="first", **job):
@@ -47,28 +47,28 @@ class Scripted:
             request, self.volume, Owner(uid=uid, workflow="wf"), self, self.said.append, self.stopping
         )
 
-    def submit(self, launch):
+    def submit(self, spec):
         if self.refusals:
             raise self.refusals.pop(0)
-        self.launches.append(launch)
-        self.acts.append(f"submit {launch.attempt}")
+        self.specs.append(spec)
+        self.acts.append(f"submit {spec.number}")
 
-    def observe(self, launch):
+    def observe(self, spec):
         item = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         if isinstance(item, Exception):
             raise item
         if isinstance(item, dict):
             for order, (name, text) in enumerate(item.items()):
-                Path(launch.log_folder, name).write_text(f"{text}\n")
-                os.utime(Path(launch.log_folder, name), (order, order))
+                Path(spec.log_folder, name).write_text(f"{text}\n")
+                os.utime(Path(spec.log_folder, name), (order, order))
         elif callable(item):
             item(self)
         return item if isinstance(item, Observation) else RUNNING
 
-    def delete(self, launch):
-        self.acts.append(f"delete {launch.attempt}")
+    def delete(self, spec):
+        self.acts.append(f"delete {spec.number}")
 
-    def last_output(self, launch):
+    def last_output(self, spec):
         return self.output
 
     def run_is_over(self, signalled):
@@ -137,7 +137,7 @@ def test_a_retry_follows_the_deletion_and_keeps_off_the_faulty_host(tmp_path):
     first = backend.train(retries=1).attempts[0].failure
     assert (first.cause, first.node, first.evidence) == ("hardware", 1, XID)
     assert backend.acts == ["submit 1", "delete 1", "submit 2", "delete 2"]
-    assert [launch.avoid_hosts for launch in backend.launches] == [(), ("host-b",)]
+    assert [spec.avoid_hosts for spec in backend.specs] == [(), ("host-b",)]
 
 
 ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
@@ -158,17 +158,17 @@ ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
 )
 def test_an_mpi_job_keeps_off_the_worker_that_its_one_log_names(tmp_path, log, avoided):
     def write(backend):
-        [launch] = backend.launches
-        Path(launch.log_folder, "node-0.log").write_text(log.replace("JOB", launch.name))
+        [spec] = backend.specs
+        Path(spec.log_folder, "node-0.log").write_text(log.replace("JOB", spec.name))
 
     backend = Scripted(tmp_path, write, failed(0, 1), SUCCEEDED)
     assert backend.train(kind="mpijob", devices=4, retries=1).attempts[0].failure.cause == "hardware"
-    assert backend.launches[1].avoid_hosts == avoided
+    assert backend.specs[1].avoid_hosts == avoided
 
 
 def test_an_mpi_job_keeps_off_its_only_worker_and_off_a_lost_one(tmp_path):
     def lose(backend):
-        lost = causes.failure("node-lost", f"{backend.launches[0].name}-worker-1 (on host-b): NodeLost")
+        lost = causes.failure("node-lost", f"{backend.specs[0].name}-worker-1 (on host-b): NodeLost")
         backend.script.insert(0, Observation("failed", failure=lost))
 
     two = Scripted(tmp_path / "two", lose, SUCCEEDED)
@@ -176,7 +176,7 @@ def test_an_mpi_job_keeps_off_its_only_worker_and_off_a_lost_one(tmp_path):
     alone = Observation("running", hosts=("host-a",))
     one = Scripted(tmp_path / "one", {"node-0.log": ECC}, alone, failed(0, 1), SUCCEEDED)
     one.train(kind="mpijob", nodes=1, retries=1)
-    assert [each.launches[1].avoid_hosts for each in (two, one)] == [("host-b",), ("host-a",)]
+    assert [each.specs[1].avoid_hosts for each in (two, one)] == [("host-b",), ("host-a",)]
 
 
 @pytest.mark.parametrize(

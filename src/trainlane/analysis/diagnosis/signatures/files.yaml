@@ -38,6 +38,11 @@
   phrases: [No module named]
   after: 'Error: Failed to import .*\n.*No module named.*\Z'  # Transformers gives the reason on the next line
 - cause: missing-module
+  phrases: [EC0010, Failed to import Python module, Failed to init tbe, Failed to initialize TeConfigInfo]
+  advice: >-
+    CANN cannot import a Python module that its compiler needs. Source the toolkit's set_env.sh, add to PYTHONPATH
+    instead of replacing it, and install the packages that CANN asks for in this Python.
+- cause: missing-module
   phrases: ["ImportError:"]
   when: (?i)not (be )?installed|not found in your environment|requires? (the )?.{0,60}(library|package|`)|pip install|please install
   unless: cannot import name

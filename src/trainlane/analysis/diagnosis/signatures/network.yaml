@@ -69,6 +69,10 @@
     - Host key verification failed
     - Failed to connect to GCS  # Ray
     - Timed out while waiting for GCS
+    - PjRT_Client_Connect  # JAX
+    - Init::Wait_for_all_tasks_to_register
+    - CoordinationService/RegisterTask
+    - Timed out waiting for all nodes to call Connect
   unless: '^\s*(raise|except|class|from) |\]: +raise |github\.com'
 - cause: rendezvous
   role: wait
@@ -113,6 +117,10 @@
     - Timed out waiting
     - "Timed out after"
   after: init_process_group|_rendezvous\b|rendezvous\.py|TCPStore\(|init_parallel_env|create_or_get_global_tcp_store
+- cause: rendezvous
+  role: wait
+  phrases: [DEADLINE_EXCEEDED, "UNAVAILABLE: "]
+  after: distributed\.initialize\(|client\.connect\(\)
 - cause: rendezvous
   role: wait
   phrases: [tcp_utils.cc, tcp_store.cc, gen_comm_id_helper.cc]  # Paddle
@@ -169,6 +177,7 @@
     - Find async timeout
     - BKCL_TIMEOUT
     - XPUERR_TIMEOUT
+    - Exiting to ensure a consistent program state  # XLA, when not all threads join a collective
   unless: '(?i)(nccl|hccl|bkcl)[_ ]timeout\w*( \w+){0,2} ?[=:]? ?\d|(set|setting|increase|export) .{0,20}[nh]ccl timeout'
 - cause: collective-timeout
   role: wait
@@ -191,6 +200,10 @@
 - cause: collective-timeout
   role: wait
   phrases: [Socket Timeout, wait timeout after]
+- cause: collective-timeout
+  role: wait
+  phrases: [Barrier timed out, GetKeyValue() timed out]  # JAX
+  unless: (?i)shutdown
 
 - cause: peer-lost
   retryable: true
@@ -214,6 +227,16 @@
     - "ActorUnavailableError:"  # Ray
     - "OwnerDiedError:"
     - GCS may have been killed
+    - "heartbeat timeout. This indicates"  # JAX
+    - stopped sending heartbeats
+    - JAX distributed service detected fatal errors
+    - the coordinator detected missing heartbeats
+    - Failed to send RPC to coordination service
+    - Polled an error from coordination service
+    - Coordination service agent in error status
+    - Coordination agent is set to ERROR
+    - tried to connect with a different incarnation
+    - Shutdown barrier has failed
   unless: (?i)urllib3|requests\.|Connection aborted|Connection broken|ConnectionResetError|wandb
 - cause: peer-lost
   role: echo

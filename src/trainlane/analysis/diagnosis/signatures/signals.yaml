@@ -15,6 +15,11 @@
     - signal 9 (Killed)  # Open MPI
     - died from signal 9
     - terminated with code -9  # Lightning
+    - "] code -9"  # Paddle
+    - "KILLED BY SIGNAL: 9"  # MPICH, Intel MPI
+    - exited with exit code 137  # Slurm
+    - Command exited with code 137  # Ray's jobs
+    - failed with exit code 137
 - cause: killed
   role: death
   phrases: [exit code -9]
@@ -35,6 +40,9 @@
     - The actor died unexpectedly
     - The worker died unexpectedly
     - "NodeDiedError:"
+    - "WorkerCrashedError:"
+    - "LocalRayletDiedError:"
+    - Raylet is terminated
   unless: USER_ERROR|INTENDED_
   advice: >-
     A Ray worker or its node died, and the log does not say why. Run again. If it happens at the same point, look
@@ -48,6 +56,13 @@
     - "got signal: 1"
     - Termination signal` is detected
     - signal 15 (Terminated)
+    - "] code -15"  # Paddle
+    - exit code -15
+    - Terminating with signal 15
+    - SIGTERM received at time  # Ray
+    - "KILLED BY SIGNAL: 15"
+    - terminated with code -15
+    - with signal SIGTERM
     - DUE TO PREEMPTION
     - DUE TO NODE FAILURE
   in_warnings: true
@@ -73,7 +88,17 @@
     - SIGSEGV
     - "exitcode: -11)"
     - "return code = -11"
+    - "] code -11"  # Paddle
+    - terminated with code -11
+    - SIGILL received at time  # Ray
+    - SIGFPE received at time
     - Illegal instruction
     - Floating point exception
     - double free or corruption
   unless: ray stop --force  # Ray lists SIGSEGV among its guesses
+- cause: null
+  retryable: false
+  role: hint
+  in_warnings: true
+  advice: The launcher says that a rank failed, but not why. Read that rank's own log, which this line may name.
+  phrases: ["status failed cmd", "ABORT!!! Out of all", SIGABRT received at time]  # Paddle, Ray

@@ -24,6 +24,16 @@
   when: '\w(Error|Exception): |os error \d|(^|\s)(\S*sh|cat|cp|mv|ls|tar|mkdir): '
   unless: (?i)\bretry|\bignor|gloo|nccl|ibv_|socket|\btty|av\.error
 
+# A rollout or inference server is part of the job, and a failure of its own explains more than this does.
+- cause: null
+  retryable: false
+  role: death
+  advice: >-
+    A server that the job calls, such as its rollout server, answered with an error. Its own log has the reason, which
+    is often that it ran out of memory.
+  phrases: [Internal Server Error, "Error code: 500", "failed: 50"]
+  when: '\w(Error|Exception): .*(?i:server \d+ failed|vllm|sglang|rollout|request failed|/generate|/infer|/update_|completions|Error code: 500)'
+
 - cause: download-error
   retryable: true
   advice: >-
@@ -55,7 +65,7 @@
     - oss2.exceptions.ServerError
   when: '\w(Error|Exception|Unavailable)(\(\w+\))?: |\b429 Too Many Requests(:| for url)'
   # A server on the node itself is part of the job, and its errors are the job's own.
-  unless: &handled (?i)\bretrying\b|retry loop|thrown while requesting|wandb|swanlab|//(localhost|127\.|0\.0\.0\.0)|host='(localhost|127\.)|\b(40[0-7]|501) (Client|Server) Error|'status'. 4
+  unless: &handled (?i)\bretrying\b|(server \d+|request) failed:.50|:\d+/(generate|infer|update_|v1/(chat/)?completions)|^(?!.*(http|url|hub|occurred)).*(vllm|sglang|rollout)|Error code:.500|retry loop|thrown while requesting|wandb|swanlab|//(localhost|127\.|0\.0\.0\.0)|host='(localhost|127\.)|\b(40[0-7]|501) (Client|Server) Error|'status'. 4
 - cause: download-error
   phrases:
     - Read timed out

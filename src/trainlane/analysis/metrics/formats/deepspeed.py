@@ -2,7 +2,7 @@
 
 from trainlane.analysis.log_file import lines_with
 from trainlane.analysis.metrics.formats.megatron import read_memory
-from trainlane.analysis.metrics.parser import LogParser, epoch_key, number_in, pattern
+from trainlane.analysis.metrics.parser import LogParser, number_in, pattern
 from trainlane.analysis.metrics.records import Records
 
 _PIPELINE = pattern(rb"steps: <count> loss: <number> .{0,80}?iter time \(s\): <number> samples/sec: <number>")
@@ -24,8 +24,10 @@ class DeepSpeedParser(LogParser):
             self._read_timer(line)
         for line in lines_with(block, b"iter time (s): "):
             if found := _PIPELINE.search(line):
-                names = ("step", "loss", "step_time_s", "samples_per_s")
-                self._pipeline.add(int(found[1]), dict(zip(names, map(float, found.groups()), strict=True)))
+                names = ("loss", "step_time_s", "samples_per_s")
+                self._pipeline.add_step(
+                    int(found[1]), dict(zip(names, map(float, found.groups()[1:]), strict=True))
+                )
         read_memory(block, self.records)
 
     def current(self) -> Records:
@@ -35,9 +37,9 @@ class DeepSpeedParser(LogParser):
     def _read_timer(self, line: bytes) -> None:
         fields = {"samples_per_s": number_in(line, _CURRENT_RATE)}
         if found := _GLOBAL_STEP.search(line):
-            self.records.add(int(found[1]), {"step": int(found[1]), **fields})
+            self.records.add_step(int(found[1]), fields)
         elif found := _OLD_COUNTERS.search(line):
-            self.records.add(epoch_key(int(found[1]), int(found[2])), {"step": int(found[2]), **fields})
+            self.records.add_step(int(found[2]), fields, epoch=int(found[1]))
         if memory := number_in(line, _MEMORY):
             self.records.keep_highest("peak_memory_gib", memory)
 

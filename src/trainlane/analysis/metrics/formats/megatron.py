@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from trainlane.analysis.log_file import lines_with, lines_with_any
-from trainlane.analysis.metrics.parser import MIB_PER_GIB, LogParser, number_in, pattern, scaled
+from trainlane.analysis.metrics.parser import MIB_PER_GIB, LogParser, number_in, pattern, rank_in, scaled
 from trainlane.analysis.metrics.records import Records
 
 _MARKER = b"elapsed time per iteration"
@@ -14,6 +14,7 @@ _NAN_ITERATIONS = pattern(rb"number of nan iterations: {1,9}[1-9]")
 _NONE_SKIPPED = pattern(rb"number of skipped iterations: {1,9}0")
 _ITERATION = pattern(rb"iteration {1,12}<count> ?/ {0,12}<count> {0,4}\|")
 _NUMBER = pattern(rb"\s{0,40}<number>(?:tflops)?(?:/[-+.\de]+| \(avg.*)?\s*$")  # ROCm adds a mean
+_VALIDATION = pattern(rb"validation (?:loss|results) at iteration \d+ \| (?:lm[ _])?loss value: <number>")
 _ALLOCATED = pattern(rb"max allocated: <number>")
 _RESERVED = pattern(rb"max (?:reserved|cached): <number>")
 
@@ -33,6 +34,11 @@ _FIELDS = {
     b"grad norm": ("grad_norm", 1),
     b"max_memory_allocated(gb)": ("peak_memory_gib", 1),
     b"max_memory_reserved(gb)": ("peak_reserved_memory_gib", 1),
+    b"memory(gib)": ("peak_reserved_memory_gib", 1),
+    b"reward": ("reward", 1),
+    b"reward_std": ("reward_std", 1),
+    b"kl": ("kl", 1),
+    b"entropy": ("entropy", 1),
     b"approx flops per gpu": ("reported_tflops_per_device", 1),
 }
 # Each fork has its own words for these two.
@@ -54,18 +60,20 @@ class MegatronParser(LogParser):
         self._bridge_tflops: float | None = None
 
     def feed(self, block: bytes) -> None:
-        for line in lines_with_any(block, (_MARKER, b"s GPU utilization: ")):
+        for line in lines_with_any(block, (_MARKER, b"s GPU utilization: ", b"loss value: ")):
             if b"GPU utilization" in line and (bridge := _BRIDGE.search(line)):
                 # Rank 0 prints it, so it may be in another node's log than the iterations.
                 self._bridge_tflops = float(bridge[2])
                 self.records.facts["reported_tflop_per_step"] = float(bridge[1]) * self._bridge_tflops
             if iteration := _ITERATION.search(line):
                 fields = {"reported_tflops_per_device": self._bridge_tflops, **_fields(line)}
-                self.records.add(int(iteration[1]), {"step": int(iteration[1]), **fields})
+                self.records.add_step(int(iteration[1]), fields, rank=rank_in(line), total=int(iteration[2]))
                 self.records.keep_peaks(fields)
-                self.records.total_steps, self._bridge_tflops = int(iteration[2]), None
+                self._bridge_tflops = None
             elif _MARKER in line:
                 self.records.unreadable += 1
+            elif (evaluation := number_in(line, _VALIDATION)) is not None:
+                self.records.amend({"eval_loss": evaluation})
         read_memory(block, self.records)
 
 

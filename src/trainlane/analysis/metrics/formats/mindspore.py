@@ -4,7 +4,8 @@ A record's step time or throughput may be on a later line.
 """
 
 from trainlane.analysis.log_file import lines_with_any
-from trainlane.analysis.metrics.parser import LogParser, epoch_key, number_in, numbers_in, pattern, scaled
+from trainlane.analysis.metrics.parser import LogParser, number_in, numbers_in, pattern, scaled
+from trainlane.analysis.metrics.records import epoch_key
 
 _MARKERS = (b"loss is ", b"step:[", b"step: [", b", iter[", b"step time", b"samples/s/p")
 _COUNTER = rb":? ?\[? {0,9}<count>(?: ?/ {0,9}\d+)?\]?"
@@ -43,8 +44,10 @@ class MindSporeParser(LogParser):
     def _start_record(self, line: bytes) -> None:
         epoch, step, loss = number_in(line, _EPOCH), number_in(line, _STEP), number_in(line, _LOSS)
         if loss is not None and step is not None and (epoch is not None or _MINDSPORE_ONLY.search(line)):
-            counter = {"step": step} if epoch is None else {"epoch": epoch, "epoch_step": step}
-            self.records.add(epoch_key(int(epoch or 0), int(step)), {"loss": loss, **counter})
+            if epoch is None:
+                self.records.add_step(int(step), {"loss": loss})
+            else:
+                self.records.add_in_epoch(int(epoch), int(step), {"loss": loss})
             self._counts_steps, self._is_timed = True, False
         # A line for a whole epoch is a record only in a log that has none for steps.
         elif not self._counts_steps and b"per step time" in line:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from trainlane.analysis.log_file import lines_with
-from trainlane.analysis.metrics.parser import LogParser, json_number
+from trainlane.analysis.metrics.parser import LogParser, json_number, whole_number
 from trainlane.analysis.metrics.records import Records
 
 _MARKER = b":::MLLOG"
@@ -77,8 +77,10 @@ def _add(records: Records, stats: dict[str, Any], metadata: dict[str, Any]) -> N
     if all(value is None for value in fields.values()):  # an evaluation's timing, for example
         return
     position = [metadata[name] for name in _POSITIONS if name in metadata]
-    key = hash(repr(position)) if position else records.next_key
-    records.add(key, {"step": json_number(metadata.get("step", metadata.get("step_num"))), **fields})
+    if (step := whole_number(json_number(metadata.get("step", metadata.get("step_num"))))) is not None:
+        records.add_step(step, fields, epoch=json_number(metadata.get("epoch_num")))
+    else:
+        records.add(hash(repr(position)) if position else records.next_key, fields)
 
 
 PARSER = MllogParser

@@ -8,10 +8,11 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 
-from trainlane.analysis.log_file import lines_with
+from trainlane.analysis.log_file import lines_with, lines_with_any
 from trainlane.analysis.metrics.parser import MIB_PER_GIB, LogParser, announced_steps, numbers_in, pattern
 
 _MARKER = b"interval_samples_per_second"
+_EVALUATION = b"eval_runtime: "
 _AS_PRINTED = {
     b"loss": "loss",
     b"grad_norm": "grad_norm",
@@ -48,14 +49,16 @@ class Layout:
             b"loss: "
         )
         # Any other line with a loss goes to the last group.
-        self._regex = re.compile(rb"loss: (?<= loss: )(?:%s(?:\x1b\[0m)?\n|(.+))" % cells)
+        self._regex = re.compile(
+            rb"loss: (?:(?<= loss: )|(?<=eval_loss: ))(?:%s(?:\x1b\[0m)?\n|(.+))" % cells
+        )
 
     def read(self, block: bytes) -> Texts | None:
         if len(set(self._wanted)) != len(self._wanted) or not (rows := self._regex.findall(block)):
             return None
         *columns, others = zip(*rows, strict=True)
         if any(others):
-            if any(_MARKER in other for other in others):
+            if any(_MARKER in other or _EVALUATION in other for other in others):
                 return None
             columns = [tuple(filter(None, column)) for column in columns]
         return dict(zip(self._wanted, columns, strict=True)) if columns[0] else None
@@ -76,10 +79,17 @@ class PaddleNlpParser(LogParser):
         texts = self._layout and self._layout.read(block)
         if texts and self._add(texts):
             return
-        lines = lines_with(block, _MARKER)
-        for line in lines:
-            if not self._add({name: [value] for name, value in reversed(_NAMED.findall(line))}):
-                self.records.unreadable += 1
+        lines = []
+        for line in lines_with_any(block, (_MARKER, _EVALUATION)):
+            named = dict(reversed(_NAMED.findall(line)))
+            if _MARKER in line:
+                lines.append(line)
+                self.records.unreadable += not self._add({name: [value] for name, value in named.items()})
+            elif self.records:  # the next line's interval includes it
+                self.records.before_evaluation.add(self.records.keys[-1])
+                self.records.amend(
+                    {"eval_loss": float(named[b"eval_loss"]) if b"eval_loss" in named else None}
+                )
         if lines:
             self._layout = Layout(lines[-1])
         elif self._layout is None:
@@ -98,7 +108,7 @@ class PaddleNlpParser(LogParser):
             }
             if b"interval_runtime" in texts:
                 columns["step_time_s"] = _step_times(texts, steps, self._last_step)
-            self.records.extend(steps, {"step": steps, **columns})
+            self.records.extend(steps, columns)
         except (KeyError, ValueError, OverflowError):
             return False
         for name, peak in peaks.items():
@@ -111,7 +121,7 @@ class PaddleNlpParser(LogParser):
             fields = numbers_in(line, _SCRIPT_FIELDS)
             if rate := fields.pop("steps_per_s"):
                 fields["step_time_s"] = fields["step_time_s"] or 1 / rate
-            self.records.add(int(found[1]), {"step": int(found[1]), "loss": float(found[2]), **fields})
+            self.records.add_step(int(found[1]), {"loss": float(found[2]), **fields})
 
 
 def _step_times(texts: Texts, steps: Sequence[int], last_step: int) -> list[float]:

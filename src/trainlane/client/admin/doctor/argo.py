@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from trainlane.client.admin.doctor.finding import Finding
+from trainlane.client.admin.doctor.check_result import CheckResult
 from trainlane.client.admin.install import installation, installed, is_optional
 from trainlane.client.argo.argo_server import ArgoServer
 from trainlane.client.argo.connection import connect, server_address
@@ -25,7 +25,7 @@ _USERS_RIGHTS = (
 )
 
 
-def check_server(cluster: Cluster) -> Iterator[Finding]:
+def check_server(cluster: Cluster) -> Iterator[CheckResult]:
     server = connect(cluster) if server_address(cluster) else None
     if not isinstance(server, ArgoServer):
         return
@@ -34,12 +34,12 @@ def check_server(cluster: Cluster) -> Iterator[Finding]:
         yield _check_version(server.version(), f"at {server.url}")
     except TrainlaneError as error:
         fix = "correct `argo.server` or the ARGO_* variables, or unset them to use the kubeconfig alone"
-        yield Finding("failed", str(error), fix)
+        yield CheckResult("failed", str(error), fix)
 
 
-def check_controller(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
+def check_controller(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
     if not kube.served(API_VERSION, "workflows"):
-        yield Finding("failed", "the cluster has no Workflow resource", _GET_ARGO)
+        yield CheckResult("failed", "the cluster has no Workflow resource", _GET_ARGO)
         return
     try:
         controllers = [
@@ -51,7 +51,7 @@ def check_controller(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
     except ForbiddenError:
         controllers = []
     if not controllers:
-        yield Finding(
+        yield CheckResult(
             "ok", "its resources are served; the controller is out of sight, as on a managed cluster"
         )
     for deployment, image in controllers:
@@ -60,27 +60,29 @@ def check_controller(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
             yield _check_version(image.partition("@")[0].rpartition(":")[2], f"in the namespace {namespace}")
         else:
             look = f"kubectl describe deployment {name} -n {namespace}"
-            yield Finding("failed", f"the controller {namespace}/{name} is not running", f"see why: {look}")
+            yield CheckResult(
+                "failed", f"the controller {namespace}/{name} is not running", f"see why: {look}"
+            )
 
 
-def check_installation(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
+def check_installation(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
     for manifest in installation(cluster):
         name = f"{manifest['kind']} {manifest['metadata']['name']}"
         try:
             found = installed(kube, manifest)
         except ForbiddenError:
-            yield Finding("unknown", f"you may not read the {name}")
+            yield CheckResult("unknown", f"you may not read the {name}")
             continue
         problem = f"{name} does not match this version and cluster file" if found else f"{name} is missing"
         if found and _holds(found, manifest):
-            yield Finding("ok", f"{name} is up to date")
+            yield CheckResult("ok", f"{name} is up to date")
         elif is_optional(manifest):
-            yield Finding("warning", f"{problem}, so `prepare` cannot see the nodes", "trainlane install")
+            yield CheckResult("warning", f"{problem}, so `prepare` cannot see the nodes", "trainlane install")
         else:
-            yield Finding("failed", problem, "trainlane install")
+            yield CheckResult("failed", problem, "trainlane install")
 
 
-def check_users_rights(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
+def check_users_rights(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
     if server_address(cluster):
         return
     denied = [
@@ -91,18 +93,18 @@ def check_users_rights(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
     ]
     if denied:
         fix = f"have a Role with these verbs bound to you in {cluster.namespace}, or go through Argo Server"
-        yield Finding("failed", f"you may not {', '.join(denied)}", fix)
+        yield CheckResult("failed", f"you may not {', '.join(denied)}", fix)
     else:
-        yield Finding("ok", "you may submit, apply, follow and stop runs")
+        yield CheckResult("ok", "you may submit, apply, follow and stop runs")
 
 
-def _check_version(version: str, where: str) -> Finding:
+def _check_version(version: str, where: str) -> CheckResult:
     numbers = re.match(r"v?(\d+)\.(\d+)", version)
     if not numbers or numbers[0] == "v0.0":
-        return Finding("ok", f"a build with no version number {where}; it must be 3.6 or later")
+        return CheckResult("ok", f"a build with no version number {where}; it must be 3.6 or later")
     if (int(numbers[1]), int(numbers[2])) < OLDEST:
-        return Finding("failed", f"version {version} {where} is too old", _GET_ARGO)
-    return Finding("ok", f"version {version} {where}")
+        return CheckResult("failed", f"version {version} {where} is too old", _GET_ARGO)
+    return CheckResult("ok", f"version {version} {where}")
 
 
 def _allowed(kube: Kube, namespace: str, group: str, resource: str, verb: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from trainlane.client.admin.doctor.finding import Finding
+from trainlane.client.admin.doctor.check_result import CheckResult
 from trainlane.configs.errors import WorkError
 from trainlane.core.atomic import write_atomic
 
@@ -15,23 +15,23 @@ OURS = b"trainlane.cli.hera"
 TRAINLANE = b"trainlane.cli.main"
 
 
-def check_hera() -> Iterator[Finding]:
+def check_hera() -> Iterator[CheckResult]:
     trainlane = _trainlane_script()
     beside = trainlane and trainlane.with_name(f"hera{trainlane.suffix}")
     found = shutil.which("hera")
     if trainlane and beside and not _is_ours(beside):
         problem = "is Hera's own, which has no `submit`" if beside.exists() else "is missing"
-        yield Finding(
+        yield CheckResult(
             "failed", f"{beside} {problem}", "trainlane doctor --fix", partial(_restore, trainlane, beside)
         )
     elif found and _is_ours(Path(found)):
-        yield Finding("ok", f"{found} has `submit`")
+        yield CheckResult("ok", f"{found} has `submit`")
     else:
         problem = (
             f"{found} comes first on PATH and has no `submit`" if found else "there is no `hera` on PATH"
         )
         where = f"put {beside.parent} first on PATH" if beside else "install trainlane with pip"
-        yield Finding("warning", problem, f"{where}, or use `trainlane submit`, which is the same")
+        yield CheckResult("warning", problem, f"{where}, or use `trainlane submit`, which is the same")
 
 
 def _trainlane_script() -> Path | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trainlane.client.admin.doctor.finding import Finding
+from trainlane.client.admin.doctor.check_result import CheckResult
 from trainlane.configs.problems import suggest
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.kube.client import Kube
@@ -16,11 +16,13 @@ _QUEUES = (
 )
 
 
-def check_queue(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
+def check_queue(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
     if not (queue := cluster.queue):
         return
     if not choose_platform(cluster).uses_cluster_nodes:
-        yield Finding("warning", f"jobs run outside Kubernetes, so {queue} has no effect", "remove `queue`")
+        yield CheckResult(
+            "warning", f"jobs run outside Kubernetes, so {queue} has no effect", "remove `queue`"
+        )
         return
     known: dict[str, list[str]] = {}
     for owner, api_version, plural, namespaced in _QUEUES:
@@ -29,9 +31,11 @@ def check_queue(kube: Kube, cluster: Cluster) -> Iterator[Finding]:
             known[owner] = [each["metadata"]["name"] for each in found]
     if not known:
         problem = f"neither Kueue nor Volcano is installed, so jobs would run outside the queue {queue}"
-        yield Finding("failed", problem, "install one of them, or remove `queue` from the cluster file")
+        yield CheckResult("failed", problem, "install one of them, or remove `queue` from the cluster file")
     elif owners := [owner for owner, names in known.items() if queue in names]:
-        yield Finding("ok", f"{queue} is a queue of {' and '.join(owners)}")
+        yield CheckResult("ok", f"{queue} is a queue of {' and '.join(owners)}")
     else:
         names = [name for each in known.values() for name in each]
-        yield Finding("failed", f"there is no queue {queue} in {' or '.join(known)}", suggest(queue, names))
+        yield CheckResult(
+            "failed", f"there is no queue {queue} in {' or '.join(known)}", suggest(queue, names)
+        )

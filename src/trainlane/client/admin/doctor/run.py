@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from trainlane.client.admin.doctor import argo, devices, storage
-from trainlane.client.admin.doctor.finding import Finding
+from trainlane.client.admin.doctor.check_result import CheckResult
 from trainlane.client.admin.doctor.hera_command import check_hera
 from trainlane.client.admin.doctor.orphans import check_orphans
+from trainlane.client.admin.doctor.pod_security import check_pod_security
 from trainlane.client.admin.doctor.queue import check_queue
 from trainlane.client.argo.connection import server_address, with_namespace
 from trainlane.client.argo.transport import API_VERSION
@@ -15,11 +16,12 @@ from trainlane.configs.errors import TrainlaneError
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.kube.client import ForbiddenError, Kube
 
-Check = Callable[[], Iterable[Finding]]
+Check = Callable[[], Iterable[CheckResult]]
 IN_CLUSTER = {
     "argo": argo.check_controller,
     "install": argo.check_installation,
     "rights": argo.check_users_rights,
+    "security": check_pod_security,
     "volume": storage.check_volume,
     "secrets": storage.check_secrets,
     "operators": devices.check_operators,
@@ -29,16 +31,16 @@ IN_CLUSTER = {
 }
 
 
-def examine(cluster: Cluster | None, fix: bool = False) -> Iterator[tuple[str, Finding]]:
-    """Yield each finding with the name of its check. Nothing is changed unless `fix` is given."""
+def examine(cluster: Cluster | None, fix: bool = False) -> Iterator[tuple[str, CheckResult]]:
+    """Yield each result with the name of its check. Nothing is changed unless `fix` is given."""
     for name, check in _checks(cluster):
         try:
-            for finding in check():
-                yield name, _repaired(finding) if fix else finding
+            for result in check():
+                yield name, _repaired(result) if fix else result
         except ForbiddenError as error:
-            yield name, Finding("unknown", str(error))
+            yield name, CheckResult("unknown", str(error))
         except TrainlaneError as error:
-            yield name, Finding("failed", str(error))
+            yield name, CheckResult("failed", str(error))
 
 
 def _checks(cluster: Cluster | None) -> Iterator[tuple[str, Check]]:
@@ -47,7 +49,7 @@ def _checks(cluster: Cluster | None) -> Iterator[tuple[str, Check]]:
         fix = "name one with --cluster, or write one with `trainlane init --cluster NAME`"
         yield (
             "cluster",
-            lambda: [Finding("warning", "no cluster file is chosen, so no cluster is checked", fix)],
+            lambda: [CheckResult("warning", "no cluster file is chosen, so no cluster is checked", fix)],
         )
         return
     cluster = with_namespace(cluster)
@@ -63,8 +65,8 @@ def _checks(cluster: Cluster | None) -> Iterator[tuple[str, Check]]:
     yield "store", partial(storage.check_store, cluster)
 
 
-def _reach(cluster: Cluster) -> tuple[Kube | None, Finding]:
-    """Connect to Kubernetes, and return the client, if any, with the finding.
+def _reach(cluster: Cluster) -> tuple[Kube | None, CheckResult]:
+    """Connect to Kubernetes, and return the client, if any, with the result.
 
     Somebody who goes through Argo Server may have no kubeconfig, and needs none.
     """
@@ -73,22 +75,22 @@ def _reach(cluster: Cluster) -> tuple[Kube | None, Finding]:
         kube.served("v1", "namespaces")
     except TrainlaneError as error:
         fix = "check that `kubectl get pods` works; the other checks of the cluster need it"
-        return None, Finding("unknown" if server_address(cluster) else "failed", str(error), fix)
+        return None, CheckResult("unknown" if server_address(cluster) else "failed", str(error), fix)
     try:
         missing = kube.get("v1", "namespaces", cluster.namespace) is None
     except ForbiddenError:
         missing = False
     if missing:
         fix = f"kubectl create namespace {cluster.namespace}"
-        return None, Finding("failed", f"{kube.server} has no namespace {cluster.namespace}", fix)
-    return kube, Finding("ok", f"{kube.server}, namespace {cluster.namespace}")
+        return None, CheckResult("failed", f"{kube.server} has no namespace {cluster.namespace}", fix)
+    return kube, CheckResult("ok", f"{kube.server}, namespace {cluster.namespace}")
 
 
-def _repaired(finding: Finding) -> Finding:
-    if finding.repair is None:
-        return finding
+def _repaired(result: CheckResult) -> CheckResult:
+    if result.repair is None:
+        return result
     try:
-        finding.repair()
+        result.repair()
     except TrainlaneError as error:
-        return replace(finding, fix=str(error))
-    return Finding("fixed", finding.detail)
+        return replace(result, fix=str(error))
+    return CheckResult("fixed", result.detail)

@@ -12,9 +12,9 @@ from tests.support.pai_server import RefusalError
 from trainlane.configs.plan import JobSpec
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records.contracts import JobInput, JobRequest, Owner
+from trainlane.steps.train.attempt_spec import attempt_spec
 from trainlane.steps.train.backends.choose import choose_platform
 from trainlane.steps.train.backends.dlc.backend import DlcBackend
-from trainlane.steps.train.launch import make_launch
 from trainlane.steps.train.step import LauncherInterruptedError, train
 
 OWNER = Owner(uid="0f6e-11aa", workflow="demo-x1")
@@ -210,9 +210,9 @@ def test_the_exit_handler_stops_its_own_workflows_jobs_and_no_others(run, monkey
     run.pai.waits = repeat("Queuing")
     run.describe("true")
     for attempt, uid in enumerate([OWNER.uid] * 3 + [f"{OWNER.uid}0", f"0{OWNER.uid}"], 1):
-        launch = make_launch(run.request, Owner(uid=uid, workflow="w"), attempt, str(run.volume))
+        spec = attempt_spec(run.request, Owner(uid=uid, workflow="w"), attempt, str(run.volume))
         (run.volume / run.request.folder / f"attempt-{attempt}").mkdir(parents=True)
-        run.backend().submit(launch)
+        run.backend().submit(spec)
     assert choose_platform(run.cluster).clean_up(OWNER) == [f"DLC job dlc000{number}" for number in (1, 2, 3)]
     assert run.statuses() == ["Stopped"] * 3 + ["Creating"] * 2
 

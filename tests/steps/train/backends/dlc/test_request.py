@@ -38,7 +38,8 @@ def test_the_mpi_recipes_are_the_guides_job(recipe):
     mounts = {source["MountPath"]: source for source in request["DataSources"]}
     assert mounts["/root/code/DeepSpeedExamples"]["Uri"] == f"{pai_schema.NAS}code/src/DIGEST/"
     assert [path for path, source in mounts.items() if source["MountAccess"] == "RW"] == [
-        f"/mnt/trainlane/runs/{recipe}-preview/main/train"
+        f"/mnt/trainlane/runs/{recipe}-preview/main/train/{name}"
+        for name in ("output", "checkpoints", "attempt-1")
     ]
 
 

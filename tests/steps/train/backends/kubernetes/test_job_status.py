@@ -4,28 +4,28 @@ import pytest
 
 from tests.support.training import job_request
 from trainlane.core.records.contracts import Owner
+from trainlane.steps.train.attempt_spec import attempt_spec
 from trainlane.steps.train.backends.kubernetes import job_status
 from trainlane.steps.train.backends.kubernetes.job_status import JobStatusTracker
-from trainlane.steps.train.kinds.base import JobState
-from trainlane.steps.train.launch import make_launch
+from trainlane.steps.train.kinds.base import OperatorState
 
-ACTIVE, SUCCEEDED = JobState("active"), JobState("succeeded")
+ACTIVE, SUCCEEDED = OperatorState("active"), OperatorState("succeeded")
 
 
 class Kind:
     waits_for_node_0 = "init-pytorch"
 
     def __init__(self, rule):
-        self.success_rule = lambda launch: rule
+        self.success_rule = lambda attempt: rule
 
-    def rank(self, launch, pod):
+    def rank(self, attempt, pod):
         return pod["metadata"]["rank"]
 
 
 def ranks(rule="ranks"):
     kind = "mpijob" if rule == "launcher" else "job"
     return JobStatusTracker(
-        make_launch(job_request(nodes=2, kind=kind), Owner(uid="u", workflow="w"), 1, "/v"), Kind(rule)
+        attempt_spec(job_request(nodes=2, kind=kind), Owner(uid="u", workflow="w"), 1, "/v"), Kind(rule)
     )
 
 
@@ -145,7 +145,9 @@ def test_what_the_cluster_did_comes_before_a_peers_exit(second, cause, retryable
 
 def test_pods_that_the_controller_deleted_after_a_bug_are_not_the_cause():
     failure = (
-        ranks().observe(JobState("failed", "BackoffLimitExceeded"), [pod(0, deleted=10), pod(1, 1)]).failure
+        ranks()
+        .observe(OperatorState("failed", "BackoffLimitExceeded"), [pod(0, deleted=10), pod(1, 1)])
+        .failure
     )
     assert (failure.node, failure.cause) == (1, None)
 
@@ -185,7 +187,9 @@ def test_with_recovery_on_failed_pods_are_the_operators_business():
     assert job.observe(ACTIVE, [pod(0), pod(1, 1)]).phase == "running"
     assert job.observe(ACTIVE, [pod(0)]).phase == "waiting"
     assert job.observe(SUCCEEDED, []).phase == "succeeded"
-    assert job.observe(JobState("failed", "no retries left"), []).failure.message.endswith("no retries left")
+    assert job.observe(OperatorState("failed", "no retries left"), []).failure.message.endswith(
+        "no retries left"
+    )
 
 
 def test_a_job_that_is_gone_has_failed():

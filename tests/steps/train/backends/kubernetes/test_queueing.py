@@ -5,7 +5,7 @@ Volcano's are those of 1.7 and 1.15. tests/cluster/test_queues.py has the real K
 
 import pytest
 
-from tests.support.launches import render
+from tests.support.attempts import render
 from tests.support.operators import pods_of
 from trainlane.steps.train.backends.kubernetes.backend import KubernetesBackend
 from trainlane.steps.train.supervisor.classify import Evidence, classify
@@ -20,19 +20,19 @@ class Cluster:
     """Holds one job, whose pods run from the start."""
 
     def __init__(self, variant, accelerator="cpu", cluster=None, has_kueue=True, **job):
-        self.launch, manifests = render(variant, accelerator, cluster, **job)
+        self.attempt, manifests = render(variant, accelerator, cluster, **job)
         self.job, self.events, self.has_kueue = manifests[-1], [], has_kueue
         self.job["metadata"]["uid"] = "job"
         self.pods, self.workloads = pods_of(manifests), []
         for pod in self.pods:
             pod["metadata"] |= {"uid": pod["metadata"]["name"], "creationTimestamp": MADE}
             self.set_state(pod, "Running", running={})
-        self.backend = KubernetesBackend(self, "team", self.launch.owner)
-        self.backend.submit(self.launch)
+        self.backend = KubernetesBackend(self, "team", self.attempt.owner)
+        self.backend.submit(self.attempt)
         self.first = self.observe()
 
     def observe(self):
-        return self.backend.observe(self.launch)
+        return self.backend.observe(self.attempt)
 
     def set_state(self, pod, phase, **state):
         pod["status"] = {
@@ -140,7 +140,7 @@ def test_a_bug_is_not_taken_for_a_preemption_from_before_the_job_ran():
 def test_a_launcher_that_attaches_learns_of_a_preemption_that_it_missed():
     cluster = Cluster("job", cluster=QUEUE)
     cluster.record(cluster.job, "Stopped", BY_KUEUE)
-    cluster.pods, cluster.backend = [], KubernetesBackend(cluster, "team", cluster.launch.owner)
+    cluster.pods, cluster.backend = [], KubernetesBackend(cluster, "team", cluster.attempt.owner)
     assert cluster.observe().failure.cause == "preempted"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.launches import launch_of
+from tests.support.attempts import spec_of
 from trainlane.configs.errors import TransientError, WorkError
 from trainlane.core.kube.client import AlreadyExistsError, ForbiddenError, KubeError
 from trainlane.steps.train.backends.kubernetes import backend as kubernetes
@@ -45,9 +45,9 @@ def server():
 
 @pytest.fixture
 def submit(server):
-    launch = launch_of(nodes=2)
-    backend = kubernetes.KubernetesBackend(server, "team", launch.owner)
-    return lambda: backend.submit(launch)
+    attempt = spec_of(nodes=2)
+    backend = kubernetes.KubernetesBackend(server, "team", attempt.owner)
+    return lambda: backend.submit(attempt)
 
 
 @pytest.mark.parametrize("refusal", [QUOTA, WEBHOOK, POLICY])
@@ -109,20 +109,20 @@ def test_a_refusal_just_after_an_outage_is_believed_only_if_it_lasts(server, sub
     ],
 )
 def test_a_trainjob_is_sent_again_until_the_webhooks_know_its_runtime(server, words):
-    launch = launch_of(kind="trainjob")
-    backend = kubernetes.KubernetesBackend(server, "team", launch.owner)
+    attempt = spec_of(kind="trainjob")
+    backend = kubernetes.KubernetesBackend(server, "team", attempt.owner)
     server.refusals = {"trainjobs": ForbiddenError(f"admission webhook denied the request: {words}", 403)}
     with pytest.raises(NotYetError):
-        backend.submit(launch)
+        backend.submit(attempt)
     server.refusals = {}
-    backend.submit(launch)
+    backend.submit(attempt)
     assert server.stored == ["trainingruntimes", "trainjobs"]
 
 
 def test_stock_volcanos_refusal_of_rescheduling_says_what_to_do(server):
-    launch = launch_of("ascend-910b", kind="volcano", options={"rescheduling": "pod"})
+    attempt = spec_of("ascend-910b", kind="volcano", options={"rescheduling": "pod"})
     server.refusals = {
         "jobs": KubeError('spec.policies: Invalid value: "Ignore": invalid policy action', 400)
     }
     with pytest.raises(WorkError, match=r"MindCluster's build of Volcano.*use kind: ascendjob"):
-        kubernetes.KubernetesBackend(server, "team", launch.owner).submit(launch)
+        kubernetes.KubernetesBackend(server, "team", attempt.owner).submit(attempt)
