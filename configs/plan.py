@@ -53,6 +53,16 @@ class Sharding(Strict):
         return [*having, *(name for name, has in self.accelerators.items() if not has)][:1]
 
 
+class Origin(Strict):
+    """Who started a run, from what, and why."""
+
+    user: str | None = None
+    commits: dict[str, str] = Field(default_factory=dict)
+    """The git commit of each local code folder, by its variable, with `-dirty` if it had changes."""
+    tags: list[str] = Field(default_factory=list)
+    note: str | None = None
+
+
 class Bundle(Strict):
     """All that a run depends on, apart from its inputs' content."""
 
@@ -77,6 +87,7 @@ class Bundle(Strict):
     """The run whose folder this one continues."""
     sharding: Sharding | None = Field(None, validation_alias="spread", serialization_alias="spread")
     """Set in a sweep over several clusters."""
+    origin: Origin = Field(default_factory=Origin)
 
 
 class JobSpec(JobKeys):

@@ -21,6 +21,7 @@ from trainlane.core.records import contracts
 from trainlane.core.records.contracts import JobRequest, Owner, RunRecord, StageRequest, StageResult
 from trainlane.core.records.repeats import RepeatPlan
 from trainlane.core.records.results import RunResult
+from trainlane.pipelines.origin import signed
 from trainlane.steps.collect.step import collect
 from trainlane.steps.pin_inputs.amend_run import amend_run
 from trainlane.steps.pin_inputs.step import Work, create_run, read_run, recheck_inputs, resume_run
@@ -57,6 +58,7 @@ class LocalEngine:
 
     def run(self, loaded: LoadedPipeline) -> RunResult:
         loaded.require_complete(local=True)
+        loaded = signed(loaded)
         self._log_ignored_keys(loaded)
         self._warn_if_torchrun_is_absent(loaded)
         when = time.strftime("%m%d-%H%M%S")
@@ -70,7 +72,9 @@ class LocalEngine:
             try:
                 work = create_run(name, loaded.bundle, plan, self.volume, self.owner, self.log)
             except TrainlaneError as error:
-                result = failed_start(name, pipeline.name, cluster.name, started_at, [str(error)])
+                result = failed_start(
+                    name, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle.origin
+                )
                 report_failed_start(result, pipeline, cluster, self.volume, self.log)
                 raise
         return self._walk(name, work)

@@ -61,7 +61,9 @@ def pin_inputs(pod: StepContext) -> None:
 
         # No report step will follow. The exit handler posts the notice, but it cannot reach the history.
         pipeline, cluster = loaded.plan.pipeline, loaded.bundle.cluster
-        result = failed_start(pod.run, pipeline.name, cluster.name, started_at, [str(error)])
+        result = failed_start(
+            pod.run, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle.origin
+        )
         record_and_judge(result, pipeline.schedule, cluster, pod.volume, log)
         refresh_board(cluster, pod.volume, log)
         raise

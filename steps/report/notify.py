@@ -21,7 +21,7 @@ from trainlane.analysis.report.headlines import (
 )
 from trainlane.analysis.runs.formatting import clip, one_line
 from trainlane.configs.errors import InputError, WorkError
-from trainlane.configs.plan import Bundle
+from trainlane.configs.plan import Bundle, Origin
 from trainlane.configs.schema.cluster import Channel
 from trainlane.configs.schema.pipeline import Notify, Occasion, Pipeline
 from trainlane.core import clock
@@ -75,7 +75,9 @@ def notify(
             log(f"{name} may be notified again: {error}")
 
 
-def failed_start(run: str, pipeline: str, cluster: str, started_at: str, errors: list[str]) -> RunResult:
+def failed_start(
+    run: str, pipeline: str, cluster: str, started_at: str, errors: list[str], origin: Origin | None = None
+) -> RunResult:
     """Return the result of a run that failed before it planned any job."""
     return RunResult(
         run=run,
@@ -85,6 +87,7 @@ def failed_start(run: str, pipeline: str, cluster: str, started_at: str, errors:
         started_at=started_at,
         finished_at=clock.timestamp(),
         points=[],
+        origin=origin,
         errors=errors,
     )
 
@@ -102,7 +105,7 @@ def notify_early_failure(
     pods = (node for node in status.get("nodes", {}).values() if node["type"] == "Pod")
     errors = [pod.get("message", "") for pod in pods if pod.get("phase") in ("Failed", "Error")]
     started_at = status.get("startedAt", clock.timestamp())
-    result = failed_start(run, pipeline.name, bundle.cluster.name, started_at, errors)
+    result = failed_start(run, pipeline.name, bundle.cluster.name, started_at, errors, bundle.origin)
     with tempfile.TemporaryDirectory() as receipts:
         notify(result, pipeline.notify, bundle.cluster.notify, Path(receipts), log)
 

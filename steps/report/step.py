@@ -165,6 +165,7 @@ def _gathered(record: RunRecord, volume: Path, log: Callable[[str], None]) -> Ru
         started_at=record.started_at,
         finished_at=clock.timestamp(),
         points=points,
+        origin=record.bundle.origin,
         errors=list(unstaged.values()),
         inputs=[InputRevision(source=source, revision=revision) for source, revision in pins],
     )

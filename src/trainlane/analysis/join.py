@@ -90,6 +90,7 @@ def _merged(results: Sequence[RunResult], sweep: str | None, *, as_shards: bool)
         started_at=by_start[0].started_at,
         finished_at=max(each.finished_at for each in results),
         points=sorted(points, key=lambda point: order[point.id]),
+        origin=by_start[0].origin if as_shards else None,
         errors=[*(f"{each.cluster}: {error}" for each in results for error in each.errors), *mismatches],
         warnings=[f"{each.cluster}: {warning}" for each in results for warning in each.warnings],
         inputs=list(dict.fromkeys(used for each in results for used in each.inputs)),

@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 LOCAL_VOLUME = Path(".trainlane")
 _GIVEN_CLUSTERS = "trainlane.clusters"
+_MOST_TAGS = 20
+_LONGEST_NOTE = 400
 _CLUSTER_HELP = "A cluster file, or the name of one in your config folder."
 
 
@@ -31,6 +34,22 @@ def _overrides(_context: click.Context, _option: click.Parameter, given: tuple[s
     from trainlane.configs.resolve.overrides import split_assignments
 
     return split_assignments(given)
+
+
+def _tags(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    for tag in given:
+        if not (re.fullmatch(r"[^\s,]{1,63}", tag) and tag.isprintable()):
+            raise click.BadParameter(f"{tag!r} is not a tag: use 1 to 63 characters, with no space or comma")
+    if len(set(given)) > _MOST_TAGS:
+        raise click.BadParameter(f"give at most {_MOST_TAGS} tags")
+    return tuple(dict.fromkeys(given))
+
+
+def _note(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
+    note = " ".join((given or "").split())
+    if len(note) > _LONGEST_NOTE or not note.isprintable():
+        raise click.BadParameter(f"give at most {_LONGEST_NOTE} characters of plain text")
+    return note or None
 
 
 def _cluster(context: click.Context, _option: click.Parameter, given: str | None) -> "Cluster | None":
@@ -66,6 +85,15 @@ set_option = click.option(
     callback=_overrides,
     help="Override a param, or any key by its dotted path. Repeatable.",
 )
+tag_option = click.option(
+    "--tag",
+    "tags",
+    multiple=True,
+    metavar="TAG",
+    callback=_tags,
+    help="A word to find the run by. Repeatable.",
+)
+note_option = click.option("--note", metavar="TEXT", callback=_note, help="What the run is for.")
 cluster_option = click.option("--cluster", metavar="C", callback=_cluster, help=_CLUSTER_HELP)
 clusters_option = click.option(
     "--cluster",

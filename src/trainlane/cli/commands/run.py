@@ -3,17 +3,20 @@ from pathlib import Path
 
 import click
 
-from trainlane.cli.options import LOCAL_VOLUME, file_argument, set_option
+from trainlane.cli.options import LOCAL_VOLUME, file_argument, note_option, set_option, tag_option
 from trainlane.cli.output import json_option, log, log_warnings, outliving_the_reader
 from trainlane.cli.signals import signals_as_ctrl_c
 from trainlane.configs.loading.cluster_file import load_cluster
 from trainlane.core.records.contracts import run_folder
+from trainlane.pipelines.origin import tagged
 from trainlane.pipelines.recipe_index import load_pipeline
 
 
 @click.command()
 @file_argument
 @set_option
+@tag_option
+@note_option
 @click.option(
     "--volume",
     type=click.Path(file_okay=False, path_type=Path),
@@ -27,7 +30,15 @@ from trainlane.pipelines.recipe_index import load_pipeline
     help="Use this cluster's buckets, store, env and profiles. The default cluster is not used.",
 )
 @json_option
-def command(file: str, overrides: dict[str, str], volume: Path, cluster: str | None, as_json: bool) -> None:
+def command(
+    file: str,
+    overrides: dict[str, str],
+    tags: tuple[str, ...],
+    note: str | None,
+    volume: Path,
+    cluster: str | None,
+    as_json: bool,
+) -> None:
     """Run a pipeline on this machine. Each node is a process group on loopback."""
     loaded = load_pipeline(file, load_cluster(cluster) if cluster else None, overrides)
     log_warnings(loaded.plan)
@@ -37,7 +48,7 @@ def command(file: str, overrides: dict[str, str], volume: Path, cluster: str | N
 
     engine = LocalEngine(volume.resolve(), log)
     with signals_as_ctrl_c():
-        result = engine.run(loaded)
+        result = engine.run(tagged(loaded, tags, note))
     with outliving_the_reader(sys.stdout):
         show_result(result, as_json, str(engine.volume / run_folder(result.run)))
     if engine.stopping.is_set():

@@ -5,12 +5,21 @@ from pathlib import Path
 import click
 
 from trainlane.cli import show_run
-from trainlane.cli.options import LOCAL_VOLUME, clusters_option, file_argument, set_option
+from trainlane.cli.options import (
+    LOCAL_VOLUME,
+    clusters_option,
+    file_argument,
+    note_option,
+    set_option,
+    tag_option,
+)
 from trainlane.cli.output import json_option, log, log_warnings, print_json
 from trainlane.client.argo.connection import with_namespace
 from trainlane.client.argo.python_file import workflows_in
 from trainlane.client.runs.argo_runs import ArgoRuns
+from trainlane.configs.errors import InputError
 from trainlane.configs.schema.cluster import Cluster
+from trainlane.pipelines.origin import tagged
 from trainlane.pipelines.recipe_index import load_pipeline
 
 
@@ -18,9 +27,19 @@ from trainlane.pipelines.recipe_index import load_pipeline
 @file_argument
 @clusters_option
 @set_option
+@tag_option
+@note_option
 @show_run.wait_option
 @json_option
-def command(file: str, clusters: list[Cluster], overrides: dict[str, str], wait: bool, as_json: bool) -> None:
+def command(
+    file: str,
+    clusters: list[Cluster],
+    overrides: dict[str, str],
+    tags: tuple[str, ...],
+    note: str | None,
+    wait: bool,
+    as_json: bool,
+) -> None:
     """Run FILE on Argo: a pipeline file, a recipe, or a Python file that defines a Hera workflow.
 
     Prints the run's name. With --wait, Ctrl-C leaves the run going. With several --cluster, each point runs
@@ -31,11 +50,14 @@ def command(file: str, clusters: list[Cluster], overrides: dict[str, str], wait:
         from trainlane.client.clusters.sweep import start_sweep
         from trainlane.client.clusters.sweep_runs import SweepRuns
 
-        sweep = SweepRuns(start_sweep(load_shards(file, clusters, overrides, log), log), LOCAL_VOLUME)
+        shards = [tagged(shard, tags, note) for shard in load_shards(file, clusters, overrides, log)]
+        sweep = SweepRuns(start_sweep(shards, log), LOCAL_VOLUME)
         show_run.show_started(sweep, sweep.last_seen(), wait, as_json)
     cluster = next(iter(clusters), None)
     where = with_namespace(cluster)
     if file.endswith(".py"):
+        if tags or note:
+            raise InputError(f"--tag and --note are for pipeline files; give {file} labels of its own")
         _submit_python(Path(file), where, overrides, wait, as_json)
         return
     loaded = load_pipeline(file, where, overrides)
@@ -46,7 +68,7 @@ def command(file: str, clusters: list[Cluster], overrides: dict[str, str], wait:
             f"With no cluster file, this run needs the claim `{where.volume.claim}` and the image "
             f"{where.steps_image()}; `trainlane init --cluster NAME` writes one."
         )
-    show_run.show_started(client, client.submit(loaded, log), wait, as_json)
+    show_run.show_started(client, client.submit(tagged(loaded, tags, note), log), wait, as_json)
 
 
 def _submit_python(

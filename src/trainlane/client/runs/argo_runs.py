@@ -57,19 +57,21 @@ class ArgoRuns(Runs):
     def submit(self, loaded: LoadedPipeline, log: Log, name: str | None = None) -> RunState:
         """Start a run. Argo generates its name, unless `name` is given."""
         from trainlane.pipelines.argo.workflow import workflow
+        from trainlane.pipelines.origin import signed
         from trainlane.pipelines.packing import pack
 
         loaded.require_complete()
-        return self.create(workflow(pack(loaded, upload=True), loaded.plan, name), log)
+        return self.create(workflow(pack(signed(loaded), upload=True), loaded.plan, name), log)
 
     def apply(self, loaded: LoadedPipeline) -> list[Change]:
         """Publish the pipeline for the Argo UI, and bring its schedule in line with the file."""
         from trainlane.pipelines.argo.cron import cron_workflow
         from trainlane.pipelines.argo.workflow import workflow_template
+        from trainlane.pipelines.origin import signed
         from trainlane.pipelines.packing import pack
 
         loaded.require_complete()
-        bundle = pack(loaded, upload=True)
+        bundle = pack(signed(loaded), upload=True)
         return publish(
             self.transport,
             workflow_template(bundle, loaded.plan),

@@ -67,4 +67,20 @@ def with_form_values(bundle: Bundle, workflow: Mapping[str, Any]) -> Bundle:
     earlier = {name: text for name, text in bundle.overrides.items() if name not in given}
     # Whoever chooses an accelerator in a cluster's own UI means it to run there.
     sharding = None if "accelerator" in given else bundle.sharding
-    return bundle.model_copy(update={"overrides": earlier | given, "sharding": sharding})
+    origin = bundle.origin.model_copy(update={"user": submitter(workflow) or bundle.origin.user})
+    return bundle.model_copy(update={"overrides": earlier | given, "sharding": sharding, "origin": origin})
+
+
+def submitter(workflow: Mapping[str, Any]) -> str | None:
+    """Return who started a Workflow from a template or as a copy of another, if Argo Server knows.
+
+    Its bundle names somebody else: whoever applied the template, or submitted the first Workflow.
+    """
+    labels = {
+        key.removeprefix("workflows.argoproj.io/"): value
+        for key, value in (workflow["metadata"].get("labels") or {}).items()
+    }
+    if "cron-workflow" in labels or not labels.keys() & {"workflow-template", "resubmitted-from-workflow"}:
+        return None
+    names = (labels.get(f"creator{part}") for part in ("-preferred-username", "-email", ""))
+    return next(filter(None, names), None)

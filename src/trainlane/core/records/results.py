@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, GetPydanticSchema
 
-from trainlane.configs.plan import PointValues
+from trainlane.configs.plan import Origin, PointValues
 from trainlane.configs.schema.fields import to_text
 from trainlane.configs.schema.findings import FINDINGS, FindingKind, FindingSpec
 from trainlane.configs.schema.metrics import Better, Source
@@ -399,6 +399,8 @@ class RunResult(Stored):
     started_at: str
     finished_at: str
     points: list[PointResult]
+    origin: Origin | None = None
+    """None before 0.2.0, and where runs are joined that are not one sweep."""
     errors: list[str] = Field(default_factory=list)
     """Inputs that could not be staged."""
     warnings: list[str] = Field(default_factory=list)
