@@ -1,7 +1,7 @@
 # Argo's controller, for all namespaces, and its server with the UI.
 kubectl create namespace argo
 kubectl create configmap workflow-controller-configmap --namespace argo \
-  --from-literal 'metricsConfig={enabled: false}'
+  --from-literal 'metricsConfig={enabled: true, secure: false}'
 
 serve workflow-controller env LEADER_ELECTION_DISABLE=true DEFAULT_REQUEUE_TIME=1s \
   workflow-controller --kubeconfig="$KUBECONFIG" --namespace=argo --qps=100 --burst=200 \
