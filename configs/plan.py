@@ -16,6 +16,7 @@ from trainlane.configs.schema.profile import OwnMonitor, Profile
 from trainlane.configs.version import VERSION
 
 BUNDLE_FORMAT = 1
+EXPLAIN_STEPS = 12
 _OptionsT = TypeVar("_OptionsT", bound=Options)
 
 
@@ -79,6 +80,8 @@ class Bundle(Strict):
     """What `--set` gave."""
     amended: dict[str, str] = Field(default_factory=dict)
     """What `resume --set` gave later."""
+    explain_steps: int | None = None
+    """Set for an explained run: after how many steps it ends each training."""
     base: str | None = None
     """The folder that local sources are relative to. Absent once they are packed."""
     folders: dict[str, PackedFolder] = Field(default_factory=dict)
@@ -125,6 +128,8 @@ class JobSpec(JobKeys):
     queue_timeout_s: float = 24 * 3600
     stall_timeout_s: float = 3600
     progress_timeout_s: float | None = None
+    explain_steps: int | None = None
+    """Set if the job is explained: after how many steps it is ended. It replaces `max_steps`."""
 
     @property
     def total_devices(self) -> int:

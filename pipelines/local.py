@@ -73,7 +73,7 @@ class LocalEngine:
                 work = create_run(name, loaded.bundle, plan, self.volume, self.owner, self.log)
             except TrainlaneError as error:
                 result = failed_start(
-                    name, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle.origin
+                    name, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle
                 )
                 report_failed_start(result, pipeline, cluster, self.volume, self.log)
                 raise

@@ -36,8 +36,11 @@ def load_pipeline(
     overrides: Mapping[str, str] | None = None,
     *,
     among: Sequence[Cluster] = (),
+    explain_steps: int | None = None,
 ) -> LoadedPipeline:
-    loaded = load(find_pipeline(file), cluster, overrides, recipe_files(), among=among)
+    loaded = load(
+        find_pipeline(file), cluster, overrides, recipe_files(), among=among, explain_steps=explain_steps
+    )
     check_once_scripts(loaded)
     warnings = [*loaded.plan.warnings, *dict.fromkeys(credential_warnings(loaded))]
     return LoadedPipeline(loaded.bundle, loaded.plan.model_copy(update={"warnings": warnings}))

@@ -48,6 +48,7 @@ def load(
     recipes: Mapping[str, Path] | None = None,
     *,
     among: Sequence[Cluster] = (),
+    explain_steps: int | None = None,
 ) -> LoadedPipeline:
     """Read and check a pipeline file. `recipes` are the files that `extend` can name without a path.
 
@@ -73,6 +74,7 @@ def load(
         profiles=profiles,
         cluster=cluster or default_cluster(),
         overrides=given,
+        explain_steps=explain_steps,
         base=str(base),
         sharding=sharding if among else None,
     )

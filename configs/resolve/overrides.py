@@ -120,6 +120,10 @@ def declared(document: Mapping[str, Any], section: str) -> list[str]:
     return list(dict.fromkeys(key for part in parts for key in mapping(mapping(part).get(section))))
 
 
+def names_a_param(name: str, document: Mapping[str, Any]) -> bool:
+    return name in declared(document, "params") or name in _swept_names(document)
+
+
 def _swept_names(document: Mapping[str, Any]) -> set[str]:
     sweep = mapping(document.get("sweep"))
     points = sweep.get("points")

@@ -10,6 +10,7 @@ from trainlane.configs.merge import merge
 from trainlane.configs.parsing.validation import check
 from trainlane.configs.plan import Bundle, Plan, Point
 from trainlane.configs.problems import Problem, ProblemsError, suggest
+from trainlane.configs.resolve.explained import explained
 from trainlane.configs.resolve.job_graph import job_graph
 from trainlane.configs.resolve.overrides import (
     POINT_KEYS,
@@ -72,7 +73,11 @@ def resolve(bundle: Bundle, overrides: Mapping[str, str] | None = None) -> Plan:
     if problems := [*problems, *attribute_to_layer(resolver.problems, whole_run)]:
         raise ProblemsError(problems)
 
-    points = _number([(each, point) for each, point in resolved if point], sweep.most_repeats, pinned)
+    # Optional repeats are there to be sure of a regression, which an explained run does not look for.
+    repeats = 1 if bundle.explain_steps and not isinstance(sweep.repeats, int) else sweep.most_repeats
+    points = _number([(each, point) for each, point in resolved if point], repeats, pinned)
+    if bundle.explain_steps:
+        points = [explained(point, bundle.explain_steps) for point in points]
     if bundle.sharding and len({name for point in points for name in bundle.sharding.clusters_of(point)}) > 1:
         points = [_with_once_uploads_under(bundle.cluster.name, point) for point in points]
     plan = resolver.plan(_with_own_uploads(points))

@@ -43,6 +43,9 @@ spec:
     - description: 'In the file: 1. Leave empty to keep that.'
       name: export-nodes
       value: ''
+    - description: true, or a number of steps, for a short run that finds why chips differ.
+      name: explain
+      value: ''
     - description: 'In the file: 1, 2. Leave empty to keep that.'
       name: SCALE
       value: ''

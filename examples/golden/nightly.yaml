@@ -37,6 +37,9 @@ spec:
     - description: 'In the file: 1, 4. Leave empty to keep that.'
       name: nodes
       value: ''
+    - description: true, or a number of steps, for a short run that finds why chips differ.
+      name: explain
+      value: ''
     - description: 'In the file: 2, 4. Leave empty to keep that.'
       name: MBS
       value: ''

@@ -7,7 +7,7 @@ from hera.workflows import Parameter
 from trainlane.configs.plan import Bundle, Plan
 from trainlane.configs.resolve.overrides import declared
 from trainlane.configs.schema.pipeline import Pipeline
-from trainlane.core.records.bundle_codec import AS_IN_THE_FILE, node_fields
+from trainlane.core.records.bundle_codec import AS_IN_THE_FILE, EXPLAIN_FIELD, has_explain_field, node_fields
 
 _LONGEST_SHOWN = 200
 
@@ -35,9 +35,15 @@ def fields(bundle: Bundle, plan: Plan) -> list[Parameter]:
         _text_field(name, (str(point.jobs[job].nodes) for point in points))
         for name, job in node_fields(bundle.pipeline).items()
     ]
+    explain = Parameter(
+        name=EXPLAIN_FIELD,
+        value="",
+        description="true, or a number of steps, for a short run that finds why chips differ.",
+    )
     return [
         *([accelerator] if nodes else []),
         *nodes,
+        *([explain] if nodes and has_explain_field(bundle) else []),
         *(
             _text_field(name, (point.params[name] for point in points if name in point.params))
             for name in params

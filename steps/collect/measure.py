@@ -11,7 +11,7 @@ from trainlane.analysis.metrics.nonfinite import NAN_ADVICE, NAN_LOSS
 from trainlane.analysis.metrics.rules import Rules
 from trainlane.analysis.probe.environment import trained_apart
 from trainlane.analysis.probe.files import read_nodes
-from trainlane.analysis.probe.steps_allowed import steps_allowed
+from trainlane.analysis.probe.steps_allowed import step_limit
 from trainlane.analysis.probe.training import read_trainings
 from trainlane.configs.errors import TrainlaneError
 from trainlane.core.nfs import fresh
@@ -62,7 +62,7 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
         findings.insert(0, found.nan_loss)
     if exited_well and not found.nan_loss and (lost := _lost_evidence(job.training, found.last_trained)):
         result = result.failed(lost)
-    if found.early_end and exited_well and not lost_ends and not result.cut_short:
+    if found.early_end and exited_well and not (lost_ends or result.cut_short or spec.explain_steps):
         findings.append(found.early_end)
     update["findings"] = [*(Finding(**each._asdict()) for each in findings), *_incomplete_logs(attempts)]
     result = merged(result.model_copy(update=update), timing.contribution(warmup_share(found.summary)))
@@ -87,8 +87,7 @@ def _lost_evidence(training: TrainState, last_trained: int) -> Failure | None:
 def _collect(job: FinishedJob, attempts: list[AttemptDir], timing: JobTiming) -> Collected:
     spec = job.request.job
     apart = trained_apart(read_nodes(attempts[-1].path), spec)
-    limit = spec.max_steps if job.training.attempts[-1].cut_short else None
-    most_steps = limit and steps_allowed(limit, attempts[-1])
+    most_steps = step_limit(spec, attempts[-1]) if job.training.attempts[-1].cut_short else None
     try:
         trainings = read_trainings([each.path for each in attempts], apart=apart, most_steps=most_steps)
         paths = _metric_files(job, attempts[-1], job.volume / job.request.folder / "output")

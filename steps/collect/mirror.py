@@ -7,8 +7,10 @@ from pathlib import Path
 
 from trainlane.analysis.probe.usage import USAGE_FILE
 from trainlane.configs.errors import TrainlaneError
+from trainlane.core.nfs import fresh
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import RESULT_FILE, STEPS_FILE, JobRequest
+from trainlane.core.records.explanation import EXPLAIN_FOLDER
 from trainlane.core.redact import mask_stream, mask_table, secret_value, secret_values, stream_holds_any
 from trainlane.core.storage.open import open_store
 from trainlane.core.storage.store import Store
@@ -24,7 +26,8 @@ def mirror_job(request: JobRequest, volume: Path, log: Callable[[str], None]) ->
     if not request.cluster.store:
         return None
     folder = volume / request.folder
-    logs = job_logs(folder)
+    summaries = sorted(fresh(folder / EXPLAIN_FOLDER).glob("*"))
+    logs = [*job_logs(folder), *(path for path in summaries if _is_own_file(path, folder))]
     if logs and not all(map(secret_value, request.job.secrets)):
         log("the logs stay on the volume alone: this step lacks a value of the job's secrets to mask")
         logs = []

@@ -41,5 +41,7 @@ def run_rules(volume: Path, run: str) -> RunRules:
 @lru_cache(1)  # the local engine asks for each of a thousand points
 def _parsed(content: bytes, path: Path) -> RunRules:
     record = RunRecord.parse(content, path)
+    if record.bundle.explain_steps:
+        return RunRules(amended=record.bundle.amended)
     chips = {point.accelerator for point in record.points}
     return RunRules(record.parity, len(chips) > 1, record.bundle.amended)

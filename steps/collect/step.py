@@ -17,6 +17,7 @@ from trainlane.core.records.contracts import (
     TRAINING_FILE,
     JobRequest,
 )
+from trainlane.core.records.explanation import Explanation
 from trainlane.core.records.once_output import leftovers_note
 from trainlane.core.records.output_sizes import record_sizes
 from trainlane.core.records.results import (
@@ -108,6 +109,7 @@ def blank_result(request: JobRequest, status: Status, failure: Failure | None) -
         run=request.run,
         named_metrics=list(dict.fromkeys([*job.metrics.patterns, *job.expect])),
         accept=list(job.accept),
+        explanation=Explanation() if job.explain_steps else None,
     )
 
 

@@ -22,6 +22,7 @@ from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import JobRequest
 from trainlane.core.records.progress import JobProgress
 from trainlane.core.records.repeats import NOT_NEEDED
+from trainlane.core.records.results import TrainState
 from trainlane.steps.entrypoint import file_server, standalone
 from trainlane.steps.entrypoint.context import OUTPUTS, StepContext, parameter, stop_signal
 
@@ -61,9 +62,7 @@ def pin_inputs(pod: StepContext) -> None:
 
         # No report step will follow. The exit handler posts the notice, but it cannot reach the history.
         pipeline, cluster = loaded.plan.pipeline, loaded.bundle.cluster
-        result = failed_start(
-            pod.run, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle.origin
-        )
+        result = failed_start(pod.run, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle)
         record_and_judge(result, pipeline.schedule, cluster, pod.volume, log)
         refresh_board(cluster, pod.volume, log)
         raise
@@ -110,7 +109,8 @@ def train(pod: StepContext) -> None:
     turns.await_earlier_repeats(request, waiter)
     if not should_run(request, pod.volume):
         turns.record_collected(request)
-        show(f"trainlane: {NOT_NEEDED.message}\n{JobProgress(needed=False).to_line()}")
+        reason = TrainState.require(folder / contracts.TRAINING_FILE).failure or NOT_NEEDED
+        show(f"trainlane: {reason.message}\n{JobProgress(needed=False).to_line()}")
         return
     with turns.take(request, waiter):
         training = step.train(request, pod.volume, pod.owner, backend, show, stopping)

@@ -15,7 +15,7 @@ def amend_run(record: RunRecord, changes: Mapping[str, str], volume: Path) -> Ru
         return record
     bundle, plan = amend(record.bundle, changes)
     if plan.pipeline.parity != record.parity:
-        require_baseline_run(plan.pipeline.parity, bundle.cluster, volume)
+        require_baseline_run(plan.pipeline.parity, bundle, volume)
     folders, requests = {point.id: point.jobs for point in record.points}, {}
     for point in plan.runnable:
         for name, folder in folders[point.id].items():

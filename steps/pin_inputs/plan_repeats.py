@@ -16,7 +16,7 @@ from trainlane.core.records.repeats import RepeatPlan
 def plan_repeats(run: str, plan: Plan, cluster: Cluster, volume: Path, log: Callable[[str], None]) -> None:
     """Write the run's `repeats.json`, unless the number of its repeats is fixed."""
     rule = plan.pipeline.sweep.repeats
-    if not isinstance(rule, Repeats) or not plan.runnable:
+    if not isinstance(rule, Repeats) or not any(point.repeat > 1 for point in plan.runnable):
         return
     points: dict[str, list[str]] = {}
     for point in plan.runnable:

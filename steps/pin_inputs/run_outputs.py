@@ -47,7 +47,8 @@ def find_run_output(source: str, volume: Path) -> tuple[str, str]:
 def _refusal(record: RunRecord, volume: Path, folder: Path, wanted: str) -> str | None:
     """Return why the output or checkpoints must not be read. The checkpoints of an unfinished job may be."""
     result = JobResult.load(folder / contracts.RESULT_FILE)
-    if result and record.parity and not result.parity:  # an earlier release has parity in results.json alone
+    # An earlier release has parity in results.json alone.
+    if result and record.parity and not (result.parity or record.bundle.explain_steps):
         ended = RunResult.load(volume / contracts.run_folder(record.run) / contracts.RESULTS_FILE)
         if ended is None:
             return f"waits for its parity; let the run end, or `trainlane resume {record.run}`"
@@ -63,6 +64,10 @@ def _refusal(record: RunRecord, volume: Path, folder: Path, wanted: str) -> str 
             "has not succeeded, so its output may be incomplete; "
             f"wait for it, `trainlane resume {record.run}`, or read its checkpoints"
         )
+    if wanted == "output" and record.bundle.explain_steps:
+        return (
+            "is of a short run with --explain, which checks nothing; run it in full, or read its checkpoints"
+        )
     if wanted == "output" and result and result.cut_short:
         return "was ended at max_steps, so its output is unfinished; run it in full, or read its checkpoints"
     return None
@@ -74,10 +79,12 @@ def _runs(name: str, volume: Path) -> Iterator[RunRecord]:
         return iter([record])
     ended = sorted(_ended_runs(volume), key=lambda result: result.started_at, reverse=True)
     own = [result for result in ended if result.pipeline == name]
-    if passed := [result.run for result in own if result.status == "succeeded"]:
+    if passed := [result.run for result in own if result.status == "succeeded" and not result.explain_steps]:
         return (RunRecord.require(volume / contracts.run_folder(run) / contracts.RUN_FILE) for run in passed)
     if own:
-        raise WorkError(f"no run of the pipeline {name} has succeeded; name one, such as {own[0].run}")
+        raise WorkError(
+            f"no run of the pipeline {name} has succeeded in full; name one, such as {own[0].run}"
+        )
     known = [*dict.fromkeys(result.pipeline for result in ended), *(it.run for it in ended[:_MOST_SUGGESTED])]
     raise InputError(
         f"the volume has no run {name}, and no ended run of such a pipeline; {suggest(name, known)}"

@@ -49,7 +49,7 @@ def create_run(run: str, bundle: Bundle, plan: Plan, volume: Path, owner: Owner,
                 f"the volume already has a run called {run}; `trainlane resume {run}` continues it"
             )
         return resume_run(amend_run(record, bundle.amended, volume), volume, owner, log)
-    require_baseline_run(plan.pipeline.parity, bundle.cluster, volume)
+    require_baseline_run(plan.pipeline.parity, bundle, volume)
     stagings = pin_inputs(run, bundle, plan, volume, log)
     pinned = {key: _pinned(request) for key, request in stagings.items()}
     once = OnceFolders(lambda folder: _result(volume / folder))

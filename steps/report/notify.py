@@ -21,7 +21,7 @@ from trainlane.analysis.report.headlines import (
 )
 from trainlane.analysis.runs.formatting import clip, one_line
 from trainlane.configs.errors import InputError, WorkError
-from trainlane.configs.plan import Bundle, Origin
+from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.cluster import Channel
 from trainlane.configs.schema.pipeline import Notify, Occasion, Pipeline
 from trainlane.core import clock
@@ -76,7 +76,7 @@ def notify(
 
 
 def failed_start(
-    run: str, pipeline: str, cluster: str, started_at: str, errors: list[str], origin: Origin | None = None
+    run: str, pipeline: str, cluster: str, started_at: str, errors: list[str], bundle: Bundle | None = None
 ) -> RunResult:
     """Return the result of a run that failed before it planned any job."""
     return RunResult(
@@ -87,8 +87,9 @@ def failed_start(
         started_at=started_at,
         finished_at=clock.timestamp(),
         points=[],
-        origin=origin,
+        origin=bundle.origin if bundle else None,
         errors=errors,
+        explain_steps=bundle.explain_steps if bundle else None,
     )
 
 
@@ -105,7 +106,7 @@ def notify_early_failure(
     pods = (node for node in status.get("nodes", {}).values() if node["type"] == "Pod")
     errors = [pod.get("message", "") for pod in pods if pod.get("phase") in ("Failed", "Error")]
     started_at = status.get("startedAt", clock.timestamp())
-    result = failed_start(run, pipeline.name, bundle.cluster.name, started_at, errors, bundle.origin)
+    result = failed_start(run, pipeline.name, bundle.cluster.name, started_at, errors, bundle)
     with tempfile.TemporaryDirectory() as receipts:
         notify(result, pipeline.notify, bundle.cluster.notify, Path(receipts), log)
 

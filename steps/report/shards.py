@@ -70,6 +70,8 @@ def _run_on(cluster: str, store: Store, record: RunRecord) -> str | None:
     """Return a cluster's shard: that of the same submission or scheduled time, or else its latest run."""
     if record.bundle.sharding and record.bundle.sharding.sweep:
         return name_on(cluster, record.bundle.sharding.sweep)
+    if record.bundle.explain_steps:  # started in one cluster's UI; the history has ordinary runs alone
+        return None
     runs = [file.run for file in History(store, record.pipeline, lambda _: None).files(cluster)]
     if record.schedule and (due := scheduled_time(record.run)):
         # With `@every`, each cluster counts from its own start, so their times differ by up to half a period.

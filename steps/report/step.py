@@ -67,7 +67,8 @@ def report(name: str, volume: Path, log: Callable[[str], None]) -> RunResult:
             notify(run.result, record.notify, cluster.notify, folder, log)
     if run.result.store:
         refresh_board(cluster, volume, log)
-    export_run(run, cluster, log)
+    if not run.result.explain_steps:
+        export_run(run, cluster, log)
     return run.result
 
 
@@ -106,7 +107,8 @@ def _update_shards(
     for run in changed:
         try:
             if run.store:
-                History(run.store, record.pipeline, log).record(run.result, record.schedule)
+                if not run.result.explain_steps:
+                    History(run.store, record.pipeline, log).record(run.result, record.schedule)
                 store_verdicts(run)
                 for file, form in FILES.items():
                     run.store.put(f"{run.folder}/{file}", render(run.result, form).encode())
@@ -165,6 +167,7 @@ def _gathered(record: RunRecord, volume: Path, log: Callable[[str], None]) -> Ru
         started_at=record.started_at,
         finished_at=clock.timestamp(),
         points=points,
+        explain_steps=record.bundle.explain_steps,
         origin=record.bundle.origin,
         errors=list(unstaged.values()),
         inputs=[InputRevision(source=source, revision=revision) for source, revision in pins],
@@ -175,6 +178,8 @@ def record_and_judge(
     result: RunResult, schedule: Schedule | None, cluster: Cluster, volume: Path, log: Callable[[str], None]
 ) -> tuple[list[Trend], str | None]:
     """Add the run to its pipeline's history. Return its series' trends, and what went wrong, if anything."""
+    if result.explain_steps:
+        return [], None
     try:
         file = open_history(str(volume), {}, result.pipeline, log).record(result, schedule)
         history, outage = share_history(volume, cluster, result.pipeline, log)

@@ -9,6 +9,7 @@ from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records import contracts
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import JobInput, JobRequest, Owner
+from trainlane.probe import layout
 
 # Every kind adds a suffix, such as -node-0-999-xxxxx, and the result must fit in 63 characters.
 MAX_NAME = 40
@@ -73,6 +74,7 @@ def attempt_spec(
             "CHECKPOINT_DIR": f"{volume}/{folder}/checkpoints",
             "TRAINLANE_RUN": request.run,
             "TRAINLANE_ATTEMPT": str(attempt),
+            **({layout.EXPLAIN_VARIABLE: str(job.explain_steps)} if job.explain_steps else {}),
         },
         mounts=list(dict.fromkeys(mounts)),
         log_folder=f"{volume}/{attempt_folder}",

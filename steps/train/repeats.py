@@ -1,4 +1,4 @@
-"""Decides whether a planned repeat is needed, from the results of the repeats before it."""
+"""Decides whether a planned job is needed: a repeat, or one that follows a shortened job."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from trainlane.analysis.runs.rows import Row
 from trainlane.analysis.runs.series import series_id, was_measured
 from trainlane.core.records.contracts import RESULT_FILE, TRAINING_FILE, JobRequest, run_folder
 from trainlane.core.records.repeats import NOT_NEEDED, RepeatPlan
-from trainlane.core.records.results import JobResult, TrainState
+from trainlane.core.records.results import Failure, JobResult, TrainState
 
 
 def should_run(request: JobRequest, volume: Path) -> bool:
@@ -16,16 +16,30 @@ def should_run(request: JobRequest, volume: Path) -> bool:
 
     Ask once the earlier repeats have ended. A repeat that has started any of its jobs runs them all.
     """
+    if reason := _after_shortened_job(request, volume) or _spare_repeat(request, volume):
+        TrainState(status="skipped", failure=reason).save(volume / request.folder / TRAINING_FILE)
+    return reason is None
+
+
+def _after_shortened_job(request: JobRequest, volume: Path) -> Failure | None:
+    for folder in request.after if request.job.explain_steps else ():
+        result = JobResult.load_intact(volume / folder / RESULT_FILE)
+        if result and result.cause == NOT_NEEDED.cause:
+            return result.failure
+        if result and result.cut_short and result.status == "succeeded":
+            message = f"it needs the job {Path(folder).name}, which --explain has cut short"
+            return Failure(cause=NOT_NEEDED.cause, message=message)
+    return None
+
+
+def _spare_repeat(request: JobRequest, volume: Path) -> Failure | None:
     plan, run = RepeatPlan.of(volume, request.run), volume / run_folder(request.run)
     if not (earlier := plan.earlier(request.point)):
-        return True
+        return None
     trainings = (TrainState.load(run / request.point / job / TRAINING_FILE) for job in plan.jobs)
     if any(training and training.attempts for training in trainings):
-        return True
-    if any(_needs_another(plan, run, job, earlier) for job in plan.jobs):
-        return True
-    TrainState(status="skipped", failure=NOT_NEEDED).save(volume / request.folder / TRAINING_FILE)
-    return False
+        return None
+    return None if any(_needs_another(plan, run, job, earlier) for job in plan.jobs) else NOT_NEEDED
 
 
 def _needs_another(plan: RepeatPlan, run: Path, job: str, earlier: list[str]) -> bool:

@@ -69,7 +69,7 @@ def test_a_field_left_alone_overrides_nothing(loaded):
         found = resolve(bundle_of(workflow)).points
         return [(point.accelerator, point.params["MBS"], point.jobs["train"].nodes) for point in found]
 
-    assert list(fields) == ["accelerator", "nodes", "test-nodes", "MBS"]
+    assert list(fields) == ["accelerator", "nodes", "test-nodes", "explain", "MBS"]
     assert fields["MBS"]["description"].startswith("In the file: 1, 8")
     assert points() == [("cpu", "1", 2), ("h100", "8", 2)]
     fields["accelerator"]["value"], fields["nodes"]["value"] = "h100", "4"

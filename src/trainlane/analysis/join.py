@@ -6,6 +6,7 @@ The report step, `status` of a sweep over clusters and `report A B` all call `jo
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from trainlane.analysis.explain.pairs import explain_point
 from trainlane.analysis.report.activity import read_activities
 from trainlane.analysis.report.curves import read_curves, thinned
 from trainlane.analysis.runs.baselines import Baselines
@@ -24,18 +25,23 @@ class Joined(NamedTuple):
 def join(runs: Sequence[StoredRun], find_run: Callable[[str], StoredRun], sweep: str | None = None) -> Joined:
     """Join one run or several. `sweep` is their name, if they are known to be the shards of one sweep.
 
-    `find_run` opens a `baseline_run`. Chips are compared only within a pipeline.
+    `find_run` opens a `baseline_run`. Chips are compared only within a pipeline, and explained runs only
+    with each other.
     """
     as_shards = bool(sweep) or _are_shards(runs)
     pipelines = {
-        name: Baselines([run for run in runs if run.result.pipeline == name], find_run, as_shards=as_shards)
-        for name in {run.result.pipeline for run in runs}
+        kind: Baselines([run for run in runs if _kind(run) == kind], find_run, as_shards=as_shards)
+        for kind in set(map(_kind, runs))
     }
-    judged = [_judged(run, pipelines[run.result.pipeline]) for run in runs]
+    judged = [_judged(run, pipelines[_kind(run)]) for run in runs]
     if len(judged) == 1 and not sweep:
         return Joined(judged[0].result, judged)
     merged = _merged([run.result for run in judged], sweep, as_shards=as_shards)
     return Joined(merged.model_copy(update={"rankings": rankings_of(merged)}), judged)
+
+
+def _kind(run: StoredRun) -> tuple[str, bool]:
+    return run.result.pipeline, bool(run.result.explain_steps)
 
 
 def _are_shards(runs: Sequence[StoredRun]) -> bool:
@@ -47,11 +53,14 @@ def _are_shards(runs: Sequence[StoredRun]) -> bool:
 
 
 def _judged(run: StoredRun, baselines: Baselines) -> StoredRun:
-    """Return the run with each job's parity, and with the curves and activities that its report draws."""
+    """Return the run with each job's parity or explanation, and the curves and activities of its report."""
     before = run.result
     errors = {(curve.point, curve.job): curve.parity_error for curve in before.curves}
     points = []
     for point in before.points:
+        if before.explain_steps:
+            points.append(explain_point(run, point, baselines))
+            continue
         judged, found = baselines.judge(run, point)
         points.append(judged)
         errors |= {(point.id, job): thinned(curve) for job, curve in found.items() if curve}
@@ -91,6 +100,7 @@ def _merged(results: Sequence[RunResult], sweep: str | None, *, as_shards: bool)
         finished_at=max(each.finished_at for each in results),
         points=sorted(points, key=lambda point: order[point.id]),
         origin=by_start[0].origin if as_shards else None,
+        explain_steps=min(each.explain_steps or 0 for each in results) or None,
         errors=[*(f"{each.cluster}: {error}" for each in results for error in each.errors), *mismatches],
         warnings=[f"{each.cluster}: {warning}" for each in results for warning in each.warnings],
         inputs=list(dict.fromkeys(used for each in results for used in each.inputs)),

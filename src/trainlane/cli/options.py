@@ -1,9 +1,10 @@
 """Arguments that several commands share."""
 
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -16,6 +17,8 @@ LOCAL_VOLUME = Path(".trainlane")
 _GIVEN_CLUSTERS = "trainlane.clusters"
 _MOST_TAGS = 20
 _LONGEST_NOTE = 400
+_EXPLAINS = "trainlane.explain"
+_Command = TypeVar("_Command", bound=Callable[..., None])
 _CLUSTER_HELP = "A cluster file, or the name of one in your config folder."
 
 
@@ -50,6 +53,32 @@ def _note(_context: click.Context, _option: click.Parameter, given: str | None) 
     if len(note) > _LONGEST_NOTE or not note.isprintable():
         raise click.BadParameter(f"give at most {_LONGEST_NOTE} characters of plain text")
     return note or None
+
+
+def _explain_steps(context: click.Context, _option: click.Parameter, given: int | None) -> int | None:
+    from trainlane.configs.plan import EXPLAIN_STEPS
+
+    return given or (EXPLAIN_STEPS if context.meta.get(_EXPLAINS) else None)
+
+
+def explain_options(command: _Command) -> _Command:
+    """Add `--explain` and `--explain-steps`. The command gets `explain_steps`, None for an ordinary run."""
+    steps = click.option(
+        "--explain-steps",
+        type=click.IntRange(1),
+        metavar="N",
+        callback=_explain_steps,
+        help="Explain, and end each training after N steps, not 12.",
+    )
+    flag = click.option(
+        "--explain",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=lambda context, _, given: context.meta.update({_EXPLAINS: given}),
+        help="Make a short run that finds why a chip is slower, or where its numbers part.",
+    )
+    return flag(steps(command))
 
 
 def _cluster(context: click.Context, _option: click.Parameter, given: str | None) -> "Cluster | None":

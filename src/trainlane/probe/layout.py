@@ -33,6 +33,12 @@ CHECK_PASSED = "passed"  # from the train step: the command may start
 CHECK_BEGAN = ".began"
 CHECK_RESULT = ".result"
 
+# Set for an explained job only: the step after which it is ended.
+EXPLAIN_VARIABLE = "TRAINLANE_EXPLAIN_STEPS"
+# In an attempt's folder. Ranks write here themselves, since an explained job may wait for the volume.
+EXPLAIN_FOLDER = "explain"
+BUSY = ".busy"  # while a file there has this suffix, a rank has more to write, and the job is not ended
+
 # Names a temporary folder on the node, where the hooks and the sampler meet. Training never waits for a NAS.
 SCRATCH_VARIABLE = "TRAINLANE_PROBE_DIR"
 # There, after a process's id:

@@ -128,6 +128,11 @@ class LiveSteps:
         return latest
 
     @property
+    def is_hooked(self) -> bool:
+        """Whether the step hook has recorded a step."""
+        return self._hook.latest is not None
+
+    @property
     def steps_done(self) -> float:
         """How many steps this attempt has made. A log without step numbers has made one a record at least."""
         if self._hook.latest:

@@ -3,7 +3,6 @@
 import time
 from contextlib import suppress
 
-from trainlane.analysis.probe.steps_allowed import steps_allowed
 from trainlane.configs.errors import TrainlaneError, TransientError
 from trainlane.core import clock
 from trainlane.core.nfs import fresh
@@ -13,6 +12,7 @@ from trainlane.steps.train.backends.protocol import NotYetError, Observation
 from trainlane.steps.train.supervisor.classify import replaced
 from trainlane.steps.train.supervisor.log_tail import LogTailer
 from trainlane.steps.train.supervisor.observer import Observer, RunningAttempt
+from trainlane.steps.train.supervisor.step_limit import StepLimit
 
 # Argo signals a step by exec and ignores errors, so a stop can be missed.
 _ASK_IF_OVER_S = 20
@@ -35,7 +35,7 @@ class Watch:
         self._output_at = self._step_at = time.monotonic()
         self._ask_if_over_at = self._other_output_checked_at = self._output_at
         self._other_output: object = None
-        self._steps_counted = 0
+        self._steps_counted, self._limit = 0, StepLimit(attempt)
 
     def until_it_ends(self) -> Observation:
         """Return the observation, `succeeded` or `failed`, with which the attempt ended."""
@@ -108,19 +108,18 @@ class Watch:
         # `stop` deletes the job by label, and may get there before its signal gets here.
         if seen.phase == "failed" and self._session.backend.run_is_over(self._session.stopping.is_set()):
             return Observation("failed", failure=causes.stopped())
-        if seen.phase == "succeeded" and (most := self._spec.job.max_steps):
+        if seen.phase == "succeeded" and self._limit.applies:
             self._tailer.poll()
             self._steps.read_files(now=True)
             # It may have been quicker than our poll; its figures are cut alike.
-            if self._steps.steps_done > steps_allowed(most, self._folder):
+            if self._limit.is_passed():
                 self._journal.record_cut_short()
         if seen.phase in ("succeeded", "failed"):
             return seen
         if failure := self._observer.on_poll(seen):
             return Observation("failed", failure=failure)
-        most, done = self._spec.job.max_steps, self._steps.steps_done
-        if most and done and done >= steps_allowed(most, self._folder):
-            self._session.log(f"ending the job after {most} steps, as max_steps asks")
+        if self._limit.applies and self._limit.ends_the_job():
+            self._session.log(f"ending the job after {self._limit.reason}")
             self._journal.record_cut_short()
             return Observation("succeeded")
         if self._observer.delays_command():

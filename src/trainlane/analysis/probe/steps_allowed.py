@@ -1,10 +1,16 @@
-"""What a resumed attempt has left of `max_steps`."""
+"""After how many steps an attempt is ended."""
 
 from pathlib import Path
 
 from trainlane.analysis.probe.files import node_folders
 from trainlane.analysis.probe.rank_steps import rank_files
+from trainlane.configs.plan import JobSpec
 from trainlane.core.records.attempt_dir import AttemptDir
+
+
+def step_limit(job: JobSpec, attempt: AttemptDir) -> int | None:
+    """Return how many steps an attempt may make. Each attempt of an explained job makes all of its steps."""
+    return job.explain_steps or (job.max_steps and steps_allowed(job.max_steps, attempt))
 
 
 def steps_allowed(max_steps: int, attempt: AttemptDir) -> int:

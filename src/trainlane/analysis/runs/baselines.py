@@ -1,8 +1,8 @@
-"""Pairing each job with its baseline, to judge its parity."""
+"""Pairing each job with its baseline, to judge its parity or to explain it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from trainlane.analysis.runs.parity import Trained, judge_parity
 from trainlane.analysis.runs.series import UPLOAD, was_measured
@@ -17,19 +17,31 @@ _BASELINES_KEPT = 32
 _MOST_STEPS_KEPT = 200_000  # of one baseline
 
 
+class Partner(NamedTuple):
+    label: str
+    """The point's id, after its run's name if that is another run."""
+    run: StoredRun
+    point: PointResult
+
+
 class Baselines:
     """The baselines for the points of some runs of one pipeline.
 
-    The rule is the runs' own `parity`, if they all have the same. Otherwise the first accelerator is the
-    baseline, and a loss that differs is only a finding.
+    The rule is the one given, or the runs' own `parity` if they all have the same. Otherwise the first
+    accelerator is the baseline, and a loss that differs is only a finding.
     """
 
     def __init__(
-        self, runs: Sequence[StoredRun], find_run: Callable[[str], StoredRun], *, as_shards: bool
+        self,
+        runs: Sequence[StoredRun],
+        find_run: Callable[[str], StoredRun],
+        *,
+        as_shards: bool,
+        rule: ParityRule | None = None,
     ) -> None:
         self._runs, self._find_run, self._as_shards = runs, find_run, as_shards
         rules = [run.record.parity for run in runs if run.record]
-        given = rules[0] if rules and all(rule == rules[0] for rule in rules) else None
+        given = rule or (rules[0] if rules and all(each == rules[0] for each in rules) else None)
         self._rule, self._required = given or ParityRule(), given is not None
         # A shard has the baseline of the whole sweep, even if that runs on another cluster.
         chips = [point.accelerator for run in runs for point in run.result.points if point.jobs or as_shards]
@@ -41,7 +53,7 @@ class Baselines:
 
     def judge(self, run: StoredRun, point: PointResult) -> tuple[PointResult, dict[str, Points]]:
         """Return the point with its jobs' verdicts, and each newly judged job's relative error by step."""
-        is_compared = self._is_needed and (self._rule.baseline_run or not _has(point, self._wanted))
+        is_compared = self._is_compared(point)
         open_jobs = [
             name for name, job in point.jobs.items() if was_measured(job) and self._is_open(job.parity)
         ]
@@ -67,6 +79,23 @@ class Baselines:
             if jobs != point.jobs:
                 jobs[name] = decide(jobs[name], jobs)
         return point.with_jobs(jobs), errors
+
+    def partner(self, run: StoredRun, point: PointResult, name: str) -> Partner | None:
+        """Return the point that a job is explained against. It may have failed, but it must have run."""
+        job = point.jobs[name]
+        for index, other in self._equal_baselines(point) if self._is_compared(point) else ():
+            theirs = other.jobs.get(name)
+            if theirs and theirs.attempts and (self._required or theirs.accelerator != job.accelerator):
+                return Partner(self._label(run, index, other), self._candidates[index], other)
+        return None
+
+    def _is_compared(self, point: PointResult) -> bool:
+        return self._is_needed and bool(self._rule.baseline_run or not _has(point, self._wanted))
+
+    def _label(self, run: StoredRun, index: int, partner: PointResult) -> str:
+        their_run = self._candidates[index]
+        is_own = not self._rule.baseline_run and (self._as_shards or their_run is run)
+        return partner.id if is_own else f"{their_run.result.run}/{partner.id}"
 
     def _is_open(self, parity: Parity | None) -> bool:
         """Return whether a verdict may still change: one that rests on two whole curves never does.
@@ -98,11 +127,9 @@ class Baselines:
         if not partners:
             return self._without_partner([each for _, each in equals])
         index, partner = min(partners, key=lambda each: bool(self._objection(each[1].jobs[name])))
-        theirs, their_run = partner.jobs[name], self._candidates[index]
+        theirs, label = partner.jobs[name], self._label(run, index, partner)
         if (job.once and theirs == job) or (not self._required and theirs.accelerator == job.accelerator):
             return None, Points()
-        is_own = not self._rule.baseline_run and (self._as_shards or their_run is run)
-        label = partner.id if is_own else f"{their_run.result.run}/{partner.id}"
         if objection := self._objection(theirs):
             return self._undecided("unknown", objection, label)
         if job.parity and (job.parity.verdict, job.parity.baseline) == ("matches", label):

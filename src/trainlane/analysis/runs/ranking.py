@@ -23,9 +23,11 @@ _PER_DEVICE = [name for name, spec in METRICS.items() if spec.per_device]
 
 def rankings_of(result: RunResult) -> list[Ranking]:
     """Return each job's rankings: by speed, by cost in each currency, and by energy. Each needs two chips."""
+    if result.explain_steps:
+        return []
     noises = nightly_noises(result)
     found = []
-    for job, rows in by_job(rows_of(result)).items():
+    for job, rows in by_job(row for row in rows_of(result) if not row.results[0].explanation).items():
         if len({row.accelerator for row in rows if row.comparable}) < 2:
             continue
         speed, priced = _speed(rows) or "", having(rows, COST)

@@ -3,7 +3,14 @@ from pathlib import Path
 
 import click
 
-from trainlane.cli.options import LOCAL_VOLUME, file_argument, note_option, set_option, tag_option
+from trainlane.cli.options import (
+    LOCAL_VOLUME,
+    explain_options,
+    file_argument,
+    note_option,
+    set_option,
+    tag_option,
+)
 from trainlane.cli.output import json_option, log, log_warnings, outliving_the_reader
 from trainlane.cli.signals import signals_as_ctrl_c
 from trainlane.configs.loading.cluster_file import load_cluster
@@ -29,6 +36,7 @@ from trainlane.pipelines.recipe_index import load_pipeline
     metavar="C",
     help="Use this cluster's buckets, store, env and profiles. The default cluster is not used.",
 )
+@explain_options
 @json_option
 def command(
     file: str,
@@ -37,10 +45,13 @@ def command(
     note: str | None,
     volume: Path,
     cluster: str | None,
+    explain_steps: int | None,
     as_json: bool,
 ) -> None:
     """Run a pipeline on this machine. Each node is a process group on loopback."""
-    loaded = load_pipeline(file, load_cluster(cluster) if cluster else None, overrides)
+    loaded = load_pipeline(
+        file, load_cluster(cluster) if cluster else None, overrides, explain_steps=explain_steps
+    )
     log_warnings(loaded.plan)
 
     from trainlane.cli.show_result import show_result

@@ -8,6 +8,7 @@ from trainlane.cli import show_run
 from trainlane.cli.options import (
     LOCAL_VOLUME,
     clusters_option,
+    explain_options,
     file_argument,
     note_option,
     set_option,
@@ -27,6 +28,7 @@ from trainlane.pipelines.recipe_index import load_pipeline
 @file_argument
 @clusters_option
 @set_option
+@explain_options
 @tag_option
 @note_option
 @show_run.wait_option
@@ -35,6 +37,7 @@ def command(
     file: str,
     clusters: list[Cluster],
     overrides: dict[str, str],
+    explain_steps: int | None,
     tags: tuple[str, ...],
     note: str | None,
     wait: bool,
@@ -50,17 +53,21 @@ def command(
         from trainlane.client.clusters.sweep import start_sweep
         from trainlane.client.clusters.sweep_runs import SweepRuns
 
-        shards = [tagged(shard, tags, note) for shard in load_shards(file, clusters, overrides, log)]
+        shards = [
+            tagged(shard, tags, note) for shard in load_shards(file, clusters, overrides, log, explain_steps)
+        ]
         sweep = SweepRuns(start_sweep(shards, log), LOCAL_VOLUME)
         show_run.show_started(sweep, sweep.last_seen(), wait, as_json)
     cluster = next(iter(clusters), None)
     where = with_namespace(cluster)
     if file.endswith(".py"):
+        if explain_steps:
+            raise InputError(f"--explain takes a pipeline file or a recipe, and {file} is a Hera workflow")
         if tags or note:
             raise InputError(f"--tag and --note are for pipeline files; give {file} labels of its own")
         _submit_python(Path(file), where, overrides, wait, as_json)
         return
-    loaded = load_pipeline(file, where, overrides)
+    loaded = load_pipeline(file, where, overrides, explain_steps=explain_steps)
     log_warnings(loaded.plan)
     client = ArgoRuns(where)
     if cluster is None:

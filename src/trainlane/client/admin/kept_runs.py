@@ -139,7 +139,7 @@ def _newest_successes(volume: Path, newest_first: Sequence[VolumeRun]) -> dict[s
 
 
 def _success(job: JobResult | None) -> JobResult | None:
-    return job if job and job.status == "succeeded" and not job.cut_short else None
+    return job if job and job.status == "succeeded" and not (job.cut_short or job.explanation) else None
 
 
 def _success_in(folder: Path) -> JobResult | None:

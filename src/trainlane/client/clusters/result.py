@@ -22,7 +22,9 @@ def joined_result(sweep: ClusterSweep) -> RunResult:
         it.id: bundle.sharding.clusters_of(it) if bundle.sharding else [*shards] for it in plan.points
     }
     runs = [
-        _with_all_points(results.get(cluster), shards.get(cluster), cluster, plan, placement)
+        _with_all_points(
+            results.get(cluster), shards.get(cluster), cluster, plan, placement, bundle.explain_steps
+        )
         for cluster in dict.fromkeys(cluster for clusters in placement.values() for cluster in clusters)
     ]
     clusters = [shard.runs.cluster for shard in sweep.shards]
@@ -32,7 +34,12 @@ def joined_result(sweep: ClusterSweep) -> RunResult:
 
 
 def _with_all_points(
-    found: RunResult | None, shard: Shard | None, cluster: str, plan: Plan, placement: dict[str, list[str]]
+    found: RunResult | None,
+    shard: Shard | None,
+    cluster: str,
+    plan: Plan,
+    placement: dict[str, list[str]],
+    explain_steps: int | None,
 ) -> StoredRun:
     """Return a cluster's run, with a failed point for each of its own that has no result.
 
@@ -52,7 +59,11 @@ def _with_all_points(
     )
     stored = shard.runs.stored if shard and found else None
     run = StoredRun(result, stored.store if stored else None, run_folder(result.run))
-    return run.updated(points=points, status=combined_status([result.status, *(it.status for it in points)]))
+    return run.updated(
+        points=points,
+        explain_steps=explain_steps,
+        status=combined_status([result.status, *(it.status for it in points)]),
+    )
 
 
 def _bundle(sweep: ClusterSweep) -> Bundle:

@@ -11,7 +11,11 @@ from trainlane.pipelines.recipe_index import load_pipeline
 
 
 def load_shards(
-    file: str, clusters: Sequence[Cluster], overrides: Mapping[str, str], log: Callable[[str], None]
+    file: str,
+    clusters: Sequence[Cluster],
+    overrides: Mapping[str, str],
+    log: Callable[[str], None],
+    explain_steps: int | None = None,
 ) -> list[LoadedPipeline]:
     """Return the pipeline as each cluster runs it, leaving out the clusters whose shard is empty.
 
@@ -20,7 +24,10 @@ def load_shards(
     if file.endswith(".py"):
         raise InputError(f"{file} has no points to split among clusters; give one --cluster")
     require_own_names(clusters)
-    shards = [load_pipeline(file, with_namespace(each), overrides, among=clusters) for each in clusters]
+    shards = [
+        load_pipeline(file, with_namespace(each), overrides, among=clusters, explain_steps=explain_steps)
+        for each in clusters
+    ]
     for warning in dict.fromkeys(warning for shard in shards for warning in shard.plan.warnings):
         log(f"warning: {warning}")
     placed = {point.id for shard in shards for point in shard.plan.runnable}
@@ -37,7 +44,7 @@ def load_shards(
             log(f"{shard.bundle.cluster.name} gets no point: each runs on the first cluster that can run it.")
     busy = [shard for shard in shards if shard.plan.runnable]
     storeless = [shard.bundle.cluster.name for shard in busy if not shard.bundle.cluster.store]
-    if storeless and len(busy) > 1 and busy[0].plan.pipeline.parity:
+    if storeless and len(busy) > 1 and busy[0].plan.pipeline.parity and not explain_steps:
         raise InputError(
             f"`parity` across clusters is judged through their stores; give {storeless[0]} a `store`"
         )

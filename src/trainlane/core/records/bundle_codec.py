@@ -3,19 +3,21 @@
 import base64
 import gzip
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from trainlane.configs.errors import InputError
-from trainlane.configs.plan import BUNDLE_FORMAT, Bundle
-from trainlane.configs.resolve.overrides import mapping
+from trainlane.configs.plan import BUNDLE_FORMAT, EXPLAIN_STEPS, Bundle
+from trainlane.configs.resolve.overrides import mapping, names_a_param
 from trainlane.configs.version import VERSION
 
 BUNDLE_VARIABLE = "TRAINLANE_STEP_BUNDLE"
 # What a drop-down shows until it is touched. A text field is empty.
 AS_IN_THE_FILE = "as in the file"
+EXPLAIN_FIELD = "explain"
 # A variable may hold 128 KiB, and Argo copies the whole template into one more.
 MAX_ENCODED_BYTES = 110_000
 
@@ -53,6 +55,22 @@ def node_fields(pipeline: Mapping[str, Any]) -> dict[str, str]:
     return {"nodes" if job == "train" or len(jobs) == 1 else f"{job}-nodes": job for job in jobs}
 
 
+def has_explain_field(bundle: Bundle) -> bool:
+    """Return whether the UI's field `explain` is ours. A param of that name keeps it."""
+    return f"params.{EXPLAIN_FIELD}" not in bundle.overrides and not names_a_param(
+        EXPLAIN_FIELD, bundle.pipeline
+    )
+
+
+def _explain_steps(text: str) -> int | None:
+    words = {"true": EXPLAIN_STEPS, "yes": EXPLAIN_STEPS, "false": None, "no": None}
+    if (word := text.strip().lower()) in words:
+        return words[word]
+    if not re.fullmatch("[0-9]{1,9}", word):
+        raise InputError(f"the field {EXPLAIN_FIELD} is {text!r}; give true, or a number of steps")
+    return int(word) or None
+
+
 def with_form_values(bundle: Bundle, workflow: Mapping[str, Any]) -> Bundle:
     """Add the values given in the Argo UI to the bundle's overrides.
 
@@ -64,6 +82,8 @@ def with_form_values(bundle: Bundle, workflow: Mapping[str, Any]) -> Bundle:
         for parameter in workflow["spec"].get("arguments", {}).get("parameters", [])
         if parameter.get("value") not in (None, "", AS_IN_THE_FILE)
     }
+    if EXPLAIN_FIELD in given and has_explain_field(bundle):
+        bundle = bundle.model_copy(update={"explain_steps": _explain_steps(given.pop(EXPLAIN_FIELD))})
     earlier = {name: text for name, text in bundle.overrides.items() if name not in given}
     # Whoever chooses an accelerator in a cluster's own UI means it to run there.
     sharding = None if "accelerator" in given else bundle.sharding

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from trainlane.core.records.contracts import RESULT_FILE, TRAINING_FILE, Stored, run_folder
-from trainlane.core.records.results import Failure, TrainState
+from trainlane.core.records.results import NOT_NEEDED_CAUSE, Failure, TrainState
 
-NOT_NEEDED = Failure(cause="not-needed", message="the repeats before this one show that it is not needed")
+NOT_NEEDED = Failure(cause=NOT_NEEDED_CAUSE, message="the repeats before this one show that it is not needed")
 
 
 class RepeatPlan(Stored):
@@ -36,7 +36,7 @@ class RepeatPlan(Stored):
 
 
 def was_not_needed(job_folder: Path) -> bool:
-    """Return whether the job was skipped because its repeat was not needed."""
+    """Return whether the job was skipped as not needed: for its repeat, or in an explained run."""
     training = TrainState.load_intact(job_folder / TRAINING_FILE)
     return bool(training and training.failure and training.failure.cause == NOT_NEEDED.cause)
 

@@ -11,11 +11,13 @@ from trainlane.configs.schema.findings import FINDINGS, FindingKind, FindingSpec
 from trainlane.configs.schema.metrics import Better, Source
 from trainlane.configs.version import VERSION
 from trainlane.core.records.contracts import Record, Stored
+from trainlane.core.records.explanation import Explanation
 
 Status = Literal["succeeded", "failed", "skipped"]
 ParityVerdict = Literal["matches", "differs", "unknown", "pending"]
 Verdict = Literal["failed", "overdue", "regressed", "suspect", "steady", "not-enough-history"]  # worst first
 RegressionSign = Literal["two-runs", "repeats", "drift"]
+NOT_NEEDED_CAUSE = "not-needed"  # of a job that was skipped with nothing amiss
 
 
 def combined_status(statuses: Iterable[Status]) -> Status:
@@ -69,7 +71,7 @@ class Attempt(Record):
     note: str | None = None
     """That it had no checkpoint to continue from."""
     cut_short: bool = False
-    """It reached `max_steps`, and was ended there."""
+    """It reached `max_steps`, or the last step of an explained run, and was ended there."""
     unrecorded: bool = False
     """Only its files show that it ran: the training.json that it was in is lost."""
 
@@ -227,7 +229,7 @@ class JobResult(Stored):
     run: str | None = None
     """The run that trained it: an earlier one, if it was reused."""
     cut_short: bool = False
-    """It was ended at `max_steps`, so its output is unfinished although it succeeded."""
+    """It was ended at `max_steps` or by `--explain`, so its output is unfinished although it succeeded."""
     log_format: str | None = None
     sources: dict[str, Source] = Field(default_factory=dict)
     """Where `loss`, `step_time_s` and `tokens_per_s` come from."""
@@ -265,6 +267,8 @@ class JobResult(Stored):
     page: JobPage | None = None
     parity: Parity | None = None
     """None for a baseline, and with nothing to compare."""
+    explanation: Explanation | None = None
+    """Every job of an explained run has one, except its `once` jobs."""
 
     def failed(self, failure: Failure) -> "JobResult":
         """Return the result failed for this reason, unless it has failed already."""
@@ -284,7 +288,8 @@ class PointResult(PointValues):
 
     def with_jobs(self, jobs: dict[str, JobResult]) -> "PointResult":
         """Return the point with these results of its jobs, and the status that follows from them."""
-        status = "succeeded" if all(job.status == "succeeded" for job in jobs.values()) else "failed"
+        is_well = all(job.status == "succeeded" or job.cause == NOT_NEEDED_CAUSE for job in jobs.values())
+        status = "succeeded" if is_well else "failed"
         return self.model_copy(update={"jobs": jobs, "status": status}) if jobs else self
 
 
@@ -401,6 +406,8 @@ class RunResult(Stored):
     points: list[PointResult]
     origin: Origin | None = None
     """None before 0.2.0, and where runs are joined that are not one sweep."""
+    explain_steps: int | None = None
+    """Set for an explained run, which is not ranked and enters no history."""
     errors: list[str] = Field(default_factory=list)
     """Inputs that could not be staged."""
     warnings: list[str] = Field(default_factory=list)
