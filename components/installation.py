@@ -7,11 +7,13 @@ from hera.workflows import WorkflowTemplate
 from trainlane.components import standalone
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.version import VERSION
+from trainlane.core.records.labels import VERSION_LABEL
 from trainlane.steps.train.kinds import rbac
 
 TEMPLATE_NAME = "trainlane-components"
 _RBAC = "rbac.authorization.k8s.io"
-_LABELS = {"app.kubernetes.io/part-of": "trainlane", "app.kubernetes.io/version": VERSION}
+PART_OF_LABEL = "app.kubernetes.io/part-of"
+LABELS = {PART_OF_LABEL: "trainlane", VERSION_LABEL: VERSION}
 _EXECUTOR_RULE = {
     "apiGroups": ["argoproj.io"],
     "resources": ["workflowtaskresults"],
@@ -32,13 +34,13 @@ def manifests(cluster: Cluster) -> list[dict[str, Any]]:
     The ClusterRole only lets `prepare` look at nodes and queues; runs work without it.
     """
     account, namespace = cluster.service_account, cluster.namespace
-    here = {"name": account, "namespace": namespace, "labels": _LABELS}
-    everywhere = {"name": f"{account}-{namespace}", "labels": _LABELS}
+    here = {"name": account, "namespace": namespace, "labels": LABELS}
+    everywhere = {"name": f"{account}-{namespace}", "labels": LABELS}
     subject = {"kind": "ServiceAccount", "name": account, "namespace": namespace}
     template = WorkflowTemplate(
         name=TEMPLATE_NAME,
         namespace=namespace,
-        labels=_LABELS,
+        labels=LABELS,
         templates=[component(cluster) for component in _COMPONENTS],
     )
     return [

@@ -88,6 +88,8 @@ class Bundle(Strict):
     """Local source, as written: its packed copy."""
     resumes: str | None = None
     """The run whose folder this one continues."""
+    reruns: str | None = None
+    """The run whose pinned inputs this one takes."""
     sharding: Sharding | None = Field(None, validation_alias="spread", serialization_alias="spread")
     """Set in a sweep over several clusters."""
     origin: Origin = Field(default_factory=Origin)

@@ -31,7 +31,7 @@ def tagged(loaded: LoadedPipeline, tags: Sequence[str], note: str | None) -> Loa
 def signed(loaded: LoadedPipeline) -> LoadedPipeline:
     """Return the pipeline with this user and the commits of its local code. Its tags and note stay."""
     origin = loaded.bundle.origin
-    commits = origin.commits or _commits(loaded)
+    commits = origin.commits if loaded.bundle.reruns else _commits(loaded)
     return _with(loaded, origin.model_copy(update={"user": current_user(), "commits": commits}))
 
 
@@ -41,8 +41,6 @@ def _with(loaded: LoadedPipeline, origin: Origin) -> LoadedPipeline:
 
 def _commits(loaded: LoadedPipeline) -> dict[str, str]:
     """Return each local code folder's commit, by its variable. A sweep may give one variable several."""
-    if loaded.bundle.base is None:
-        return {}
     sources = dict.fromkeys(
         (variable, str(planned.spec.source))
         for point in loaded.plan.runnable
@@ -51,7 +49,7 @@ def _commits(loaded: LoadedPipeline) -> dict[str, str]:
     )
     found = defaultdict[str, dict[str, None]](dict)
     for variable, source in sources:
-        if commit := _commit(local_path(source, loaded.bundle.base)):
+        if commit := _commit(local_path(source, loaded.bundle.base or ".")):
             found[variable][commit] = None
     return {variable: ", ".join(commits) for variable, commits in found.items()}
 

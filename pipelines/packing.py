@@ -28,6 +28,8 @@ MOST_NAMED = 20
 def pack(loaded: LoadedPipeline, upload: bool) -> Bundle:
     """Return the bundle with its local folders packed. Only with `upload` are large ones put in the store."""
     bundle, cluster = loaded.bundle, loaded.bundle.cluster
+    if bundle.base is None:  # a rerun's, which has its folders already
+        return bundle
     folders: dict[str, PackedFolder] = {}
     bytes_left = MAX_INLINE_BYTES
     for key, planned in _inputs_to_pack(loaded).items():

@@ -56,7 +56,7 @@ def load(
     """
     document = read_pipeline_files(path, recipes or {})
     base = path.resolve().parent
-    given = {key: _from_here(key, value) for key, value in (overrides or {}).items()}
+    given = {key: from_here(key, value) for key, value in (overrides or {}).items()}
     files = {name: local_path(name, base) for name in profile_files(document.data, given)}
     known = cluster or default_cluster()
     elsewhere = {name: fitted for other in reversed(among) for name, fitted in other.accelerators.items()}
@@ -105,7 +105,7 @@ def local_path(source: str, base: Path | str) -> Path:
     return Path(os.path.realpath(Path(base, user_path(source))))
 
 
-def _from_here(key: str, value: str) -> str:
+def from_here(key: str, value: str) -> str:
     """Make a path on the command line absolute, since it is relative to the shell's folder."""
     return str(rewrite_paths(value, lambda path: str(local_path(path, Path.cwd())), tuple(key.split("."))))
 

@@ -4,15 +4,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from trainlane.configs.schema.cron import check_cron, check_timezone
 from trainlane.configs.schema.fields import (
+    Count,
+    Duration,
     Name,
     ObjectName,
     StorageUrl,
     Strict,
     Text,
     Variable,
+    check_duration,
     matching,
     refuse_credentials,
+    seconds,
 )
 from trainlane.configs.schema.pai import Pai
 from trainlane.configs.schema.pod_patch import Patch, patch_problems
@@ -23,6 +28,10 @@ Address = Annotated[Text, AfterValidator(refuse_credentials)]
 Currency = Annotated[
     str, matching(r"[^\s\d\x00-\x1f\x7f]{1,12}", "is not a currency: give one short word, such as USD or CNY")
 ]
+
+
+def _check_kept(text: str) -> str:
+    return text if text == "forever" else check_duration(text)
 
 
 class Argo(Strict):
@@ -125,6 +134,23 @@ class Mlflow(Strict):
     """A Secret with `MLFLOW_TRACKING_TOKEN`, or `MLFLOW_TRACKING_USERNAME` and `MLFLOW_TRACKING_PASSWORD`."""
 
 
+class Prune(Strict):
+    """When and how far `prune` frees the volume by itself. `install` makes the CronWorkflow."""
+
+    cron: Annotated[str, AfterValidator(check_cron)]
+    """Five fields, as in `0 5 * * 0`, or `@weekly` and the like."""
+    timezone: Annotated[str, AfterValidator(check_timezone)] = "UTC"
+    """An IANA name, such as `Asia/Shanghai`."""
+    older_than: Duration | None = None
+    """As `--older-than`, and with its default."""
+    keep: Count | None = None
+    """As `--keep`."""
+    checkpoints_older_than: Duration | None = None
+    """As `--checkpoints-older-than`."""
+    store_older_than: Duration | None = None
+    """As `--store-older-than`. Without it, the store is left alone."""
+
+
 class Cluster(Strict):
     """Where to run."""
 
@@ -161,6 +187,10 @@ class Cluster(Strict):
     """The Volcano or Kueue queue of every job."""
     store: StorageUrl | None = None
     """An `oss://` or `s3://` prefix for logs, results and history, which laptops can read."""
+    keep_workflows: Annotated[Text, AfterValidator(_check_kept)] | None = None
+    """How long Argo keeps an ended Workflow and its pods, or `forever`. With a `store`, 7d by default."""
+    prune: Prune | None = None
+    """Free the volume on a schedule."""
     accelerators: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     """The accelerators that this cluster has, each with any changes to its profile. All, if not given."""
     currency: Currency | None = None
@@ -180,6 +210,21 @@ class Cluster(Strict):
                 "; ".join(f"{key.removeprefix('patch.')} {message}" for key, message in problems)
             )
         return patch
+
+    @model_validator(mode="after")
+    def _check_prune(self) -> "Cluster":
+        if self.prune and self.prune.store_older_than and not self.store:
+            raise ValueError("prune.store_older_than needs a `store`")
+        if self.prune and self.argo.templates_only:
+            raise ValueError(
+                "`prune` runs a Workflow that has no template, which argo.templates_only forbids"
+            )
+        return self
+
+    def workflows_kept_s(self) -> int | None:
+        """Return None for no limit. With `templates_only` there is no default, as no run could lift it."""
+        kept = self.keep_workflows or ("7d" if self.store and not self.argo.templates_only else "forever")
+        return None if kept == "forever" else min(round(seconds(kept)), 2**31 - 1)
 
     def rewrite_image(self, image: str) -> str:
         """Return the image's name in this cluster's registry. The longest matching prefix wins."""

@@ -37,6 +37,14 @@ def check_cron(cron: str) -> str:
     return cron
 
 
+def check_timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; use an IANA name such as Asia/Shanghai") from None
+    return name
+
+
 def _range_fits(part: str, lowest: int, highest: int) -> bool:
     match = re.fullmatch(r"(?:[*?]|(\d{1,4})(?:-(\d{1,4}))?)(?:/[1-9]\d*)?", part, re.ASCII)
     return match is not None and lowest <= int(match[1] or lowest) <= int(match[2] or highest) <= highest

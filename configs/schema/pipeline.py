@@ -1,11 +1,10 @@
 """The pipeline document: what to run. It holds no secret and nothing about one cluster."""
 
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from trainlane.configs.schema.cron import check_cron
+from trainlane.configs.schema.cron import check_cron, check_timezone
 from trainlane.configs.schema.fields import (
     SAME_SERIES,
     Duration,
@@ -71,19 +70,10 @@ class Schedule(Strict):
 
     cron: Annotated[str, AfterValidator(check_cron)]
     """Five fields, as in `0 2 * * *`, or `@daily` and the like."""
-    timezone: str = "UTC"
+    timezone: Annotated[str, AfterValidator(check_timezone)] = "UTC"
     """An IANA name, such as `Asia/Shanghai`."""
     deadline: Duration = "72h"
     """A scheduled run is stopped after this long, since the next one cannot start while it lasts."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; use an IANA name such as Asia/Shanghai") from None
-        return name
 
 
 Occasion = Literal["failed", "regressed", "warned", "succeeded"]

@@ -5,6 +5,9 @@ metadata:
   name: chain-export-2f7cf4c19d
   namespace: training
   labels:
+    trainlane/pipeline: chain
+    trainlane/point: p1-scale-1
+    trainlane/accelerator: cpu
     trainlane/run: chain-preview
     trainlane/owner: preview
     trainlane/job: chain-export-2f7cf4c19d

@@ -5,6 +5,9 @@ metadata:
   name: chain-tokenize-529f318694
   namespace: training
   labels:
+    trainlane/pipeline: chain
+    trainlane/point: once-863c4fd3
+    trainlane/accelerator: cpu
     trainlane/run: chain-preview
     trainlane/owner: preview
     trainlane/job: chain-tokenize-529f318694

@@ -5,6 +5,9 @@ metadata:
   name: chain-train-e3ae6f616a
   namespace: training
   labels:
+    trainlane/pipeline: chain
+    trainlane/point: p1-scale-1
+    trainlane/accelerator: cpu
     trainlane/run: chain-preview
     trainlane/owner: preview
     trainlane/job: chain-train-e3ae6f616a
@@ -22,6 +25,9 @@ metadata:
   name: chain-train-e3ae6f616a
   namespace: training
   labels:
+    trainlane/pipeline: chain
+    trainlane/point: p1-scale-1
+    trainlane/accelerator: cpu
     trainlane/run: chain-preview
     trainlane/owner: preview
     trainlane/job: chain-train-e3ae6f616a
@@ -35,6 +41,9 @@ spec:
   template:
     metadata:
       labels:
+        trainlane/pipeline: chain
+        trainlane/point: p1-scale-1
+        trainlane/accelerator: cpu
         trainlane/run: chain-preview
         trainlane/owner: preview
         trainlane/job: chain-train-e3ae6f616a

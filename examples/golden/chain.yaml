@@ -4,6 +4,7 @@ kind: WorkflowTemplate
 metadata:
   labels:
     trainlane/pipeline: chain
+    app.kubernetes.io/version: "0.2.0"
   name: chain
   namespace: training
 spec:
@@ -720,6 +721,8 @@ spec:
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
+  ttlStrategy:
+    secondsAfterCompletion: 604800
   workflowMetadata:
     labels:
       trainlane/pipeline: chain

@@ -5,6 +5,9 @@ metadata:
   name: nightly-sft-train-d7f456f67d
   namespace: training
   labels:
+    trainlane/pipeline: nightly-sft
+    trainlane/point: p1-ppu-810e-nodes-1
+    trainlane/accelerator: ppu-810e
     alibabacloud.com/compute-class: gpu-hpn
     alibabacloud.com/hpn-type: rdma
     trainlane/run: nightly-sft-preview

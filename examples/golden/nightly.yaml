@@ -4,6 +4,7 @@ kind: WorkflowTemplate
 metadata:
   labels:
     trainlane/pipeline: nightly-sft
+    app.kubernetes.io/version: "0.2.0"
   name: nightly-sft
   namespace: training
 spec:
@@ -651,6 +652,8 @@ spec:
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
+  ttlStrategy:
+    secondsAfterCompletion: 604800
   workflowMetadata:
     labels:
       trainlane/pipeline: nightly-sft

@@ -7,8 +7,8 @@ from hera.workflows import Workflow, WorkflowTemplate
 from hera.workflows import models as m
 
 from trainlane.configs.errors import InputError
-from trainlane.configs.plan import Bundle, Plan
-from trainlane.core.records import bundle_codec, contracts
+from trainlane.configs.plan import Bundle, Origin, Plan
+from trainlane.core.records import bundle_codec, contracts, labels
 from trainlane.pipelines.argo import dag, form
 
 
@@ -17,13 +17,15 @@ def workflow(bundle: Bundle, plan: Plan, name: str | None = None) -> dict[str, A
     if bundle.resumes:
         settings["labels"] |= {contracts.RUN_LABEL: bundle.resumes}
     settings |= {"name": name} if name else {"generate_name": f"{plan.pipeline.name}-"}
-    return dict(Workflow(**settings).to_dict())
+    return _with_origin(Workflow(**settings).to_dict(), bundle)
 
 
 def workflow_template(bundle: Bundle, plan: Plan) -> dict[str, Any]:
     settings = _settings(bundle, plan)
     runs = m.WorkflowMetadata(labels=settings["labels"])
-    return dict(WorkflowTemplate(name=plan.pipeline.name, workflow_metadata=runs, **settings).to_dict())
+    settings["labels"] = settings["labels"] | {labels.VERSION_LABEL: bundle.version}
+    template = WorkflowTemplate(name=plan.pipeline.name, workflow_metadata=runs, **settings)
+    return _with_origin(template.to_dict(), bundle)
 
 
 def bundle_of(found: Mapping[str, Any]) -> Bundle:
@@ -36,14 +38,24 @@ def bundle_of(found: Mapping[str, Any]) -> Bundle:
     raise InputError(f"the Workflow {found['metadata'].get('name')} was not made from a pipeline file")
 
 
+def _with_origin(made: dict[str, Any], bundle: Bundle) -> dict[str, Any]:
+    """Add the origin where a list of objects shows it. Argo expands no `{{` there."""
+    if bundle.origin != Origin():
+        written = bundle.origin.model_dump_json(exclude_defaults=True)
+        made["metadata"].setdefault("annotations", {})[labels.ORIGIN_ANNOTATION] = written
+    return made
+
+
 def _settings(bundle: Bundle, plan: Plan) -> dict[str, Any]:
     cluster, description = bundle.cluster, plan.pipeline.description
+    kept_s = cluster.workflows_kept_s()
     return {
         "namespace": cluster.namespace,
-        "labels": {contracts.PIPELINE_LABEL: plan.pipeline.name},
+        "labels": {contracts.PIPELINE_LABEL: plan.pipeline.name, **labels.user_label(bundle.origin.user)},
         "annotations": {"workflows.argoproj.io/description": description} if description else None,
         "service_account_name": cluster.service_account,
         "arguments": form.fields(bundle, plan),
+        "ttl_strategy": None if kept_s is None else m.TTLStrategy(seconds_after_completion=kept_s),
         "entrypoint": dag.ENTRYPOINT,
         "on_exit": dag.EXIT_HANDLER,
         "templates": dag.templates(bundle, plan),

@@ -146,8 +146,13 @@ def collect(pod: StepContext) -> None:
 def report(pod: StepContext) -> None:
     from trainlane.steps.report import step
     from trainlane.steps.report.argo_outputs import bounded_summary, headline
+    from trainlane.steps.report.keep_workflow import settle_expiry
 
-    result = step.report(pod.run, pod.volume, log)
+    result = None
+    try:
+        result = step.report(pod.run, pod.volume, log)
+    finally:
+        settle_expiry(pod.run, pod.owner, pod.volume, result, log)
     unknown = dict.fromkeys(contracts.HEADLINE_METRICS, "")  # Argo logs an error for a missing file
     pod.answer({"summary": bounded_summary(result), **unknown, **headline(result)})
     page = pod.volume / contracts.run_folder(pod.run) / contracts.REPORT_FILE

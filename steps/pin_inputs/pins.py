@@ -13,6 +13,7 @@ from trainlane.configs.schema.inputs import Input, is_local, is_run_output
 from trainlane.core.http.tokens import host_of
 from trainlane.core.records.contracts import StageRequest, digest
 from trainlane.core.storage import packed_folders
+from trainlane.steps.pin_inputs.earlier_pins import EarlierPins
 from trainlane.steps.pin_inputs.run_outputs import find_run_output
 from trainlane.steps.pin_inputs.shared_pins import pin_key
 from trainlane.steps.staging import api as staging
@@ -33,6 +34,7 @@ def pin_inputs(
     sources = {str(planned.spec.source) for point in plan.points for planned in point.inputs.values()}
     git_hosts = sorted({host_of(source) for source in sources if source.startswith("git+")} - {""})
     site = staging.StagingContext(volume, bundle.cluster.buckets, log, is_packed, git_hosts)
+    earlier = EarlierPins(bundle, volume)
     distinct = {
         content_key(planned): (variable, planned)
         for point in plan.runnable
@@ -41,14 +43,20 @@ def pin_inputs(
 
     def request(key: str) -> StageRequest:
         variable, planned = distinct[key]
+        readable = re.sub(r"[^a-z0-9]+", "-", variable.lower()).strip("-")[:30]
+        name = f"{readable or 'input'}-{key[:8]}"
+        if earlier.run and not earlier.has(name):
+            log(f"{planned.section}.{variable} is not as in {earlier.run}, so it is taken as it is now")
         try:
-            source, spec, pin = _pin(planned, bundle, site)
+            source, spec, pin = earlier.staged(name) or _pin(
+                earlier.narrowed(name, planned), bundle, site, earlier.commit(name)
+            )
+            earlier.require_same(name, pin)
         except TrainlaneError as error:
             error.args = (f"{planned.section}.{variable}: {error}",)
             raise
-        readable = re.sub(r"[^a-z0-9]+", "-", variable.lower()).strip("-")[:30]
         return StageRequest(
-            id=f"{readable or 'input'}-{key[:8]}",
+            id=name,
             run=run,
             section=planned.section,
             source=source,
@@ -73,7 +81,7 @@ def shared_revisions(plan: Plan, stagings: Mapping[str, StageRequest]) -> dict[s
 
 
 def _pin(
-    planned: PlannedInput, bundle: Bundle, site: staging.StagingContext
+    planned: PlannedInput, bundle: Bundle, site: staging.StagingContext, commit: str | None
 ) -> tuple[str, Input, staging.Pin]:
     """Return the source as results name it, the input as a staging step can fetch it, and its pin."""
     spec, source = planned.spec, str(planned.spec.source)
@@ -83,7 +91,7 @@ def _pin(
         return source, spec, staging.pin(spec, planned.section, site)
     if not is_local(spec.source):
         given = bundle.sharding.revisions.get(pin_key(planned) or "") if bundle.sharding else None
-        pin = staging.pin(spec, planned.section, site, given=given)
+        pin = staging.pin(spec, planned.section, site, given=commit or given)
         return pin.source, spec, pin
     if bundle.base is not None:
         spec = spec.model_copy(update={"source": str(local_path(source, bundle.base))})

@@ -15,12 +15,12 @@ from trainlane.core.redact import mask, secret_values
 from trainlane.core.storage.open import open_store
 
 
-def refresh_board(cluster: Cluster, volume: Path, log: Callable[[str], None]) -> None:
+def refresh_board(cluster: Cluster, volume: Path | None, log: Callable[[str], None]) -> None:
     if not cluster.store:
         return
     try:
         store = open_store(cluster.store, cluster.buckets)
-        summaries = read_summaries(store, log, keep=True, copy=open_store(str(volume)))
+        summaries = read_summaries(store, log, keep=True, copy=open_store(str(volume)) if volume else None)
         store.put(BOARD_FILE, render(make_board(summaries, clock.now()), "html").encode())
     except TrainlaneError as error:
         log(f"the board was not refreshed: {error}")

@@ -24,6 +24,7 @@ SECTIONS = {
         "run": "Run a pipeline on this machine",
         "submit": "Run a pipeline on Argo",
         "apply": "Publish a pipeline for the Argo UI, and its schedule",
+        "remove": "Remove a published pipeline, and retire it from the checks",
         "list": "List runs",
         "status": "Show the state of a run",
         "watch": "Follow each job's step, loss, speed and devices, live",
@@ -32,6 +33,8 @@ SECTIONS = {
         "exec": "Open a shell in a running node, with the job's variables",
         "stop": "Stop a run, leaving time for a last checkpoint",
         "resume": "Run what a run left undone",
+        "rerun": "Start a new run from a run's settings, code and pinned inputs",
+        "delete": "Delete a run's files and Workflows",
         "notebook": "Manage a PAI-DSW instance with a job's image and the volume",
     },
     "Read results": {
@@ -46,6 +49,7 @@ SECTIONS = {
     },
     "Look after a cluster and its volume": {
         "install": "Put the components and their RBAC in a namespace",
+        "uninstall": "Remove what `install` made",
         "doctor": "Say what a cluster lacks, and how to fix it",
         "download-model": "Download a model into a folder, verified",
         "sync-dataset": "Copy a dataset into a folder, verified",

@@ -84,7 +84,11 @@ def explain_options(command: _Command) -> _Command:
 def _cluster(context: click.Context, _option: click.Parameter, given: str | None) -> "Cluster | None":
     from trainlane.configs.loading.cluster_file import load_cluster
 
-    return None if context.resilient_parsing else load_cluster(given)
+    if not context.resilient_parsing:
+        return load_cluster(given)
+    if given:  # for completion
+        context.meta.setdefault(_GIVEN_CLUSTERS, (given,))
+    return None
 
 
 def _clusters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> "list[Cluster]":

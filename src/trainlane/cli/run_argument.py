@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from trainlane.analysis.load_results import LATEST
+from trainlane.cli.complete_run import complete_run
 from trainlane.cli.options import LOCAL_VOLUME, clusters_option, given_clusters
 from trainlane.cli.output import log
 from trainlane.client.runs.find import find_run, latest
@@ -25,7 +26,7 @@ volume_option = click.option(
 def run_argument(command: Callable[..., None]) -> Callable[..., None]:
     """Add RUN, --cluster and --volume to a command, which gets `runs: Runs` and `run: str` in their place."""
 
-    @click.argument("run")
+    @click.argument("run", shell_complete=complete_run)
     @clusters_option
     @volume_option
     @wraps(command)

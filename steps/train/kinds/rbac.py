@@ -25,7 +25,8 @@ def namespaced_rules() -> list[Rule]:
         *_rules(QUEUE_ENTRIES, ["list"]),
         {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]},
         {"apiGroups": [""], "resources": ["pods/log", "persistentvolumeclaims"], "verbs": ["get"]},
-        {"apiGroups": ["argoproj.io"], "resources": ["workflows"], "verbs": ["get"]},
+        {"apiGroups": ["argoproj.io"], "resources": ["workflows"], "verbs": ["get", "list", "patch"]},
+        {"apiGroups": ["argoproj.io"], "resources": ["workflowtemplates"], "verbs": ["get", "list"]},
     ]
 
 

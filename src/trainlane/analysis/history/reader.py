@@ -1,13 +1,13 @@
 """The one reader of a history. `history`, the board, trends, `max_drop` and repeats are views of it."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from statistics import median
 from typing import NamedTuple
 
 from trainlane.analysis.history.health import NextRun
 from trainlane.analysis.history.series import Observation, Series
-from trainlane.analysis.history.store import NOT_STARTED, Accepted, Entry, History, RunEntry, RunFile
+from trainlane.analysis.history.store import NOT_STARTED, Accepted, Entry, History, RunEntry, RunFile, stamp
 from trainlane.analysis.runs.series import EXPECTATION, id_of, settings
 from trainlane.configs.schema.cron import next_two_times
 from trainlane.core.records.contracts import scheduled_time
@@ -44,9 +44,12 @@ def read_history(
         clusters.setdefault(run.file.cluster, []).append(run)
     found = [series for runs in clusters.values() for series in _cluster_series(runs, levels, metric)]
     latest = [runs[-1] for runs in clusters.values()]
+    removed = history.retired()
     for series in found:
-        series.retired = _is_retired(series.runs[-1].file, latest)
-    return HistoryState(found, [run for run in latest if not _is_retired(run.file, latest)], unreadable)
+        series.retired = _is_retired(series.runs[-1].file, latest, removed)
+        series.next_run = None if series.retired else series.next_run
+    current = [run for run in latest if not _is_retired(run.file, latest, removed)]
+    return HistoryState(found, current, unreadable)
 
 
 def accept(history: History, chosen: Sequence[Series]) -> None:
@@ -114,7 +117,12 @@ def _outcome(run: RunEntry, previous: dict[str, Entry]) -> tuple[dict[str, Entry
     return entries, dict.fromkeys(entries, run.error or next(iter(run.failures.values()), NOT_STARTED))
 
 
-def _is_retired(file: RunFile, latest: Sequence[RunEntry]) -> bool:
+def _is_retired(file: RunFile, latest: Sequence[RunEntry], removed: Mapping[str, str]) -> bool:
+    # A night that was only just starting when its pipeline was removed has a later start.
+    due = scheduled_time(file.run)
+    began = stamp(datetime.fromtimestamp(due, timezone.utc).isoformat()) if due else file.started
+    if min(began, file.started) <= removed.get(file.cluster, ""):
+        return True
     return max(run.file for run in latest).start_time - file.start_time >= RETIRED_AFTER
 
 

@@ -40,6 +40,7 @@ NOT_STARTED = "not-started"
 _ERROR_CHARACTERS = 300
 _CLOCK_SKEW = timedelta(hours=1)
 _FILE_NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)_(\d{8}T\d{6}\.\d{6}Z)_([^_]+)_(.+)\.json")
+_RETIRED_NAME = re.compile(r"retired_(\d{8}T\d{6}\.\d{6}Z)_(.+)\.json")
 _SETTINGS = {name for name, spec in METRICS.items() if spec.is_setting}
 _RARE = ("parity", "parity_error", "findings", "currency", "repeats", "sources")
 _Item = TypeVar("_Item")
@@ -197,6 +198,15 @@ class History:
         )
         files = (self._read(key, _accepted_levels, unreadable) or {} for key in keys)
         return {key: level for levels in files for key, level in levels.items()}
+
+    def retire(self, cluster: str) -> None:
+        """Take the cluster's runs up to now out of the checks."""
+        self._write(f"{self._accepted}/retired_{stamp()}_{cluster}.json", {})
+
+    def retired(self) -> dict[str, str]:
+        """Return the `stamp` of each cluster's last retirement. The files' names say it all."""
+        matches = map(_RETIRED_NAME.fullmatch, self._store.children(self._accepted))
+        return {match[2]: match[1] for match in matches if match}
 
     def exchange(self, other: "History", cluster: str) -> None:
         """Copy missing files from `other`, and this cluster's files to it, also those an outage delayed."""

@@ -6,6 +6,7 @@ from trainlane.analysis.compare import Comparison, Losses, MetricChange, Pair, c
 from trainlane.analysis.runs.formatting import format_value, heading, one_line, speed_metric
 from trainlane.analysis.runs.parity import describe_parity, lacks_steps
 from trainlane.analysis.runs.verdict import training_flaw
+from trainlane.cli.complete_run import complete_run
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option
 from trainlane.cli.output import json_option, log, print_json, print_table
@@ -19,8 +20,8 @@ NAMES_SHOWN = 5
 
 
 @click.command()
-@click.argument("a")
-@click.argument("b")
+@click.argument("a", shell_complete=complete_run)
+@click.argument("b", shell_complete=complete_run)
 @location_option
 @cluster_option
 @click.option(

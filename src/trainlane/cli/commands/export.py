@@ -5,6 +5,7 @@ import click
 from trainlane.analysis.runs.formatting import counted
 from trainlane.analysis.trackers.mlflow import export_to_mlflow
 from trainlane.analysis.trackers.tensorboard import export_to_tensorboard
+from trainlane.cli.complete_run import complete_run
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option
 from trainlane.cli.output import json_option, print_json
@@ -13,7 +14,7 @@ from trainlane.configs.schema.cluster import Cluster, check_tracker_url
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option(
     "--tensorboard",
     "folder",

@@ -15,8 +15,9 @@ from trainlane.pipelines.argo.manifest_yaml import dump
 @click.command()
 @cluster_option
 @click.option("--print", "only_print", is_flag=True, help="Print the YAML, for GitOps, and change nothing.")
+@click.option("--force", is_flag=True, help="Replace the installation of a newer trainlane.")
 @json_option
-def command(cluster: Cluster | None, only_print: bool, as_json: bool) -> None:
+def command(cluster: Cluster | None, only_print: bool, force: bool, as_json: bool) -> None:
     """Put the steps' service account, its roles and the components in the cluster file's namespace.
 
     It uses the kubeconfig, and can be run again at any time, as it must be after an upgrade.
@@ -29,7 +30,7 @@ def command(cluster: Cluster | None, only_print: bool, as_json: bool) -> None:
     else:
         kube = Kube(context=cluster.context)
         log(f"Installing in the namespace {cluster.namespace} of {kube.server}")
-        changes = install(kube, cluster)
+        changes = install(kube, cluster, force)
         if any(change.action == "skipped" for change in changes):
             log("You may not write ClusterRoles. Runs work, but `prepare` cannot see the nodes.")
         if as_json:

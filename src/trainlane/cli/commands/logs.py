@@ -1,6 +1,7 @@
 import sys
 import tempfile
 import threading
+from dataclasses import replace
 from typing import IO
 
 import click
@@ -8,7 +9,7 @@ import click
 from trainlane.cli import show_run
 from trainlane.cli.output import json_option, log
 from trainlane.cli.run_argument import run_argument
-from trainlane.client.runs.logs import Selection
+from trainlane.client.runs.logs import LastLines, Selection
 from trainlane.client.runs.protocol import Runs
 from trainlane.client.runs.rank_logs import RankFilter
 from trainlane.configs.errors import WorkError
@@ -24,6 +25,7 @@ from trainlane.core.atomic import to_json
 )
 @click.option("--job", metavar="NAME", help="Only this job.")
 @click.option("--point", metavar="ID", help="Only this point of a sweep.")
+@click.option("--tail", type=click.IntRange(0, 10**9), metavar="N", help="Only the last N lines of each log.")
 @json_option
 def command(
     runs: Runs,
@@ -33,20 +35,26 @@ def command(
     rank: int | None,
     job: str | None,
     point: str | None,
+    tail: int | None,
     as_json: bool,
 ) -> None:
     """Print the training logs of RUN. The name of each log goes to standard error."""
     selection, printer = Selection(point, job, node), _Printer(hold_back=as_json)
     ranks = None
+    # A rank's last lines may lie anywhere in its node's log.
+    last = LastLines(tail) if tail and rank is not None and not follow else None
     if rank is not None:
-        ranks = RankFilter(rank, node, runs.job_specs(runs.state(run)), printer.emit)
+        ranks = RankFilter(rank, node, runs.job_specs(runs.state(run)), last or printer.emit)
     with show_run.leaving_it_running(run):
-        state = runs.show_logs(run, selection, follow, ranks or printer.emit)
+        wanted = selection if last else replace(selection, tail=tail)
+        state = runs.show_logs(run, wanted, follow, ranks or printer.emit)
+    if last:
+        last.flush(printer.emit)
     if ranks and ranks.has_lines and printer.title is None:
         raise WorkError(ranks.why_none())
     if as_json:
         printer.print_json(state.run, state.status)
-    if printer.title is None:
+    if printer.title is None and tail != 0:
         which = "" if selection == Selection() else " for that --point, --job and --node"
         log(f"{run} has no training log{which}; `trainlane status {run}` shows its steps.")
     if follow:

@@ -5,6 +5,7 @@ import click
 from trainlane.analysis.join import join
 from trainlane.analysis.load_results import LATEST
 from trainlane.analysis.report.render import render
+from trainlane.cli.complete_run import complete_run
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option
 from trainlane.cli.output import json_option
@@ -14,7 +15,7 @@ from trainlane.core.records.contracts import RESULTS_FILE
 
 
 @click.command()
-@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.argument("runs", nargs=-1, metavar="[RUN]...", shell_complete=complete_run)
 @location_option
 @cluster_option
 @format_option

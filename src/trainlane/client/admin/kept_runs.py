@@ -1,12 +1,12 @@
 """Which runs and checkpoints `prune` keeps, and why."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from trainlane.client.admin.volume_usage import UsageIndex, VolumeRun, bytes_in
+from trainlane.client.admin.volume_usage import UsageIndex, VolumeRun, bytes_in, real_folders
 from trainlane.core import clock
 from trainlane.core.records import contracts
 from trainlane.core.records.contracts import JobRequest
@@ -27,12 +27,14 @@ class Policy:
     checkpoints_older_than: timedelta
     unfinished: bool = False
     """Also remove old runs that never reported, as after `argo terminate`. They may still be running."""
-    keep_runs: Sequence[str] = ()
+    keep_runs: Collection[str] = ()
+    store_older_than: timedelta | None = None
+    """None leaves the store alone."""
 
 
 class KeptRuns:
     def __init__(self, volume: Path, runs: Sequence[VolumeRun], policy: Policy) -> None:
-        self._volume, self._policy = volume, policy
+        self._volume, self._policy, self._runs = volume, policy, runs
         self._readers = UsageIndex(runs)
         newest_first = sorted(runs, key=lambda run: run.started, reverse=True)
         self._successes = _newest_successes(volume, newest_first)
@@ -43,12 +45,24 @@ class KeptRuns:
             if why := self._own_reason(run, newer[run.pipeline]):
                 self.why[run.path] = why
             newer[run.pipeline] += 1
-        while needed := self._needed(runs):
+        while needed := self._needed([run.path for run in runs if run.path not in self.why]):
             self.why |= needed
 
     def readers_of(self, path: str) -> set[str]:
         """Return the kept runs that read this path of the volume."""
         return self._readers.of(path) & self.why.keys()
+
+    def why_others_need(self, path: str) -> str | None:
+        return self._needed([path]).get(path)
+
+    def may_hold_only_model(self, path: str) -> bool:
+        """Return whether a run has files that no newer one replaces. A `once` job's are not in its folder."""
+        folders = (
+            folder
+            for part in contracts.JOB_FOLDERS
+            for folder in real_folders(self._volume / path, f"*/*/{part}")
+        )
+        return path in self._successes and any(bytes_in(self._volume / path / it) for it in folders)
 
     def why_checkpoints_stay(self, run: VolumeRun, path: str) -> str | None:
         """Return why a kept run's folder of checkpoints stays, however old it is."""
@@ -84,16 +98,15 @@ class KeptRuns:
             return RECENT
         return f"it is among its pipeline's newest {policy.keep}" if newer < policy.keep else None
 
-    def _needed(self, runs: Sequence[VolumeRun]) -> dict[str, str]:
-        """Return the runs that are not kept yet, and that a kept one needs."""
-        compared = {
-            name: Path(run.path).name for run in runs if run.path in self.why for name in run.baseline_names
-        }
+    def _needed(self, paths: Sequence[str]) -> dict[str, str]:
+        """Return those of these runs that another, kept run needs."""
+        kept = (run for run in self._runs if run.path in self.why)
+        compared = {name: Path(run.path).name for run in kept for name in run.baseline_names}
         needed = {}
-        for path in (run.path for run in runs if run.path not in self.why):
+        for path in paths:
             if user := compared.get(Path(path).name):
                 needed[path] = f"it is the parity baseline of {user}"
-            elif readers := self.readers_of(path):
+            elif readers := self.readers_of(path) - {path}:
                 needed[path] = f"{Path(min(readers)).name} reads it"
         return needed
 

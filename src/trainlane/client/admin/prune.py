@@ -44,12 +44,13 @@ class Survey:
     warnings: list[str]
 
 
-def survey(volume: Path, policy: Policy) -> Survey:
+def survey(volume: Path, policy: Policy, *, is_known: bool = False) -> Survey:
     """List what can be deleted from the volume.
 
     A run that cannot be read stays, with all that it may use, and a warning says how to repair it.
+    `is_known` says that it is a cluster's volume, which may still be empty.
     """
-    if not any((volume / name).is_dir() for name in ("runs", "models", "datasets", "code")):
+    if not is_known and not any((volume / name).is_dir() for name in ("runs", "models", "datasets", "code")):
         raise InputError(f"{volume} is not a trainlane volume; give the one to free with --volume")
     now, new_runs = clock.now(), RunsStartedSince(volume)
 

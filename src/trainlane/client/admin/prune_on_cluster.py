@@ -1,23 +1,18 @@
 """Runs `trainlane prune` in a Workflow, where the cluster's volume is mounted."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from trainlane.client.admin.kept_runs import NAMED, Policy
+from trainlane.client.admin.volume_command import on_volume
 from trainlane.client.admin.volume_usage import baseline_names
 from trainlane.client.argo.transport import Transport
 from trainlane.client.runs.argo_runs import ArgoRuns
-from trainlane.client.runs.logs import Selection
-from trainlane.client.runs.step_pods import volume_pod
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.resolve.resolver import resolve
 from trainlane.configs.schema.inputs import RUN_SOURCE
 from trainlane.core.records.contracts import PIPELINE_LABEL, run_folder
 from trainlane.pipelines.argo.workflow import bundle_of
-
-# Its log is the record of what was deleted.
-_KEPT_S = 24 * 3600
 
 
 def prune_on_cluster(
@@ -27,30 +22,16 @@ def prune_on_cluster(
     applied = needed_by_applied_pipelines(runs.transport)
     arguments = [
         "prune",
-        f"--volume={runs.cluster.volume.mount}",
         f"--older-than={policy.older_than.total_seconds():.0f}s",
         f"--keep={policy.keep}",
         f"--checkpoints-older-than={policy.checkpoints_older_than.total_seconds():.0f}s",
         *(f"--keep-run={name}" for name in (*policy.keep_runs, *applied)),
         *(["--unfinished"] if policy.unfinished else []),
         *(["--yes"] if delete else []),
-        "--json",
     ]
-    lines: list[str] = []
-    with volume_pod(
-        runs.transport, runs.cluster, "prune", arguments, log, read_only=not delete, kept_s=_KEPT_S
-    ) as started:
-        runs.wait(started.run)
-        state = runs.show_logs(started.run, Selection(), False, lambda _, text: lines.append(text[:-1]))
-    if state.status != "succeeded":
-        errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
-        raise WorkError(f"in the Workflow {state.run}: {errors[-1]}" if errors else state.failure)
-    try:
-        outcome = dict(json.loads("\n".join(lines[lines.index("{") : lines.index("}") + 1])))
-    except ValueError:
-        raise WorkError(
-            f"the Workflow {state.run} succeeded, but its pod's log, which has its list, is gone or cut"
-        ) from None
+    if policy.store_older_than is not None:
+        arguments.append(f"--store-older-than={policy.store_older_than.total_seconds():.0f}s")
+    outcome = on_volume(runs, arguments, log, writes=delete, with_store=policy.store_older_than is not None)
     reasons = {run_folder(name): why for name, why in applied.items()}
     for kept in (each for each in outcome["kept"] if each["why"] == NAMED):
         kept["why"] = reasons.get("/".join(kept["path"].split("/")[:2]), NAMED)

@@ -5,8 +5,10 @@ from typing import Literal
 
 from trainlane.client.argo.transport import Manifest, Transport
 from trainlane.configs.errors import InputError
-from trainlane.core.kube.objects import dig
+from trainlane.configs.version import VERSION, is_older
+from trainlane.core.kube.objects import dig, holds
 from trainlane.core.records.contracts import PIPELINE_LABEL
+from trainlane.core.records.labels import VERSION_LABEL, origin_of
 
 
 @dataclass(frozen=True)
@@ -17,17 +19,46 @@ class Change:
     url: str | None = None
 
 
-def publish(transport: Transport, template: Manifest, cron: Manifest | None) -> list[Change]:
-    """Create or update a pipeline's template and schedule. Both names are checked before any write."""
+def publish(
+    transport: Transport,
+    template: Manifest,
+    cron: Manifest | None,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+) -> list[Change]:
+    """Create or update a pipeline's template and schedule. All is checked before any write."""
     wanted = [(new, _old(transport, new)) for new in (template, cron) if new]
-    changes = [_write(transport, new, old) for new, old in wanted]
-    # By label: a CronWorkflow is named after the cluster too, whose name may have changed.
-    for found in transport.find("CronWorkflow", f"{PIPELINE_LABEL}={template['metadata']['name']}"):
-        name = found["metadata"]["name"]
+    if (why := objection(wanted[0][1], origin_of(template).user)) and not (force or dry_run):
+        raise InputError(
+            f"{why}; give yours another `name`, or replace it with --force. --dry-run shows the difference"
+        )
+    changes = [(_foresee if dry_run else _write)(transport, new, old) for new, old in wanted]
+    for name in schedules_of(transport, template["metadata"]["name"]):
         if not cron or name != cron["metadata"]["name"]:
-            transport.delete("CronWorkflow", name)
+            if not dry_run:
+                transport.delete("CronWorkflow", name)
             changes.append(Change("CronWorkflow", name, "deleted"))
     return changes
+
+
+def schedules_of(transport: Transport, pipeline: str) -> list[str]:
+    """Find them by label: a CronWorkflow is named after the cluster too, whose name may have changed."""
+    return [
+        each["metadata"]["name"] for each in transport.find("CronWorkflow", f"{PIPELINE_LABEL}={pipeline}")
+    ]
+
+
+def objection(template: Manifest | None, user: str | None) -> str | None:
+    """Return why this user may not replace or remove an applied pipeline without --force."""
+    if template is None:
+        return None
+    name, owner = template["metadata"]["name"], origin_of(template).user
+    if owner and owner != user:
+        return f"the pipeline {name} was applied by {owner}, and you are {user or 'unknown'}"
+    if is_older(VERSION, version := dig(template, "metadata", "labels", VERSION_LABEL) or ""):
+        return f"the pipeline {name} was applied with trainlane {version}, and this is {VERSION}"
+    return None
 
 
 def _old(transport: Transport, new: Manifest) -> Manifest | None:
@@ -39,6 +70,14 @@ def _old(transport: Transport, new: Manifest) -> Manifest | None:
             "this pipeline; give the pipeline another name, or delete that one"
         )
     return old
+
+
+def _foresee(transport: Transport, new: Manifest, old: Manifest | None) -> Change:
+    kind, name = new["kind"], new["metadata"]["name"]
+    if old is None:
+        return Change(kind, name, "created")
+    is_same = holds(old["spec"], new["spec"])
+    return Change(kind, name, "unchanged" if is_same else "updated", transport.link(kind, name))
 
 
 def _write(transport: Transport, new: Manifest, old: Manifest | None) -> Change:

@@ -25,7 +25,7 @@ ROUTES = {
     "CronWorkflow": ("cron-workflows", "cronWorkflow"),
 }
 LISTED_FIELDS = ",".join(
-    ["items.metadata", "items.spec.shutdown"]
+    ["items.metadata", "items.spec.shutdown", "items.status.outputs"]
     + [f"items.status.{field}" for field in ("phase", "message", "progress", "startedAt", "finishedAt")]
 )
 
@@ -78,7 +78,8 @@ class ArgoServer:
         return self._call("PUT", self._path(kind, name), json={ROUTES[kind][1]: manifest})
 
     def delete(self, kind: Kind, name: str) -> None:
-        self._call("DELETE", self._path(kind, name), params={"deleteOptions.propagationPolicy": "Orphan"})
+        policy = "Background" if kind == "Workflow" else "Orphan"
+        self._call("DELETE", self._path(kind, name), params={"deleteOptions.propagationPolicy": policy})
 
     def stop(self, workflow: str) -> None:
         self._call("PUT", f"{self._path('Workflow', workflow)}/stop", json={})

@@ -43,7 +43,13 @@ class KubernetesApi:
 
     def delete(self, kind: Kind, name: str) -> None:
         with self._asking():
-            self._kube.delete(API_VERSION, PLURALS[kind], name, self.namespace, propagation="Orphan")
+            self._kube.delete(
+                API_VERSION,
+                PLURALS[kind],
+                name,
+                self.namespace,
+                propagation="Background" if kind == "Workflow" else "Orphan",
+            )
 
     def stop(self, workflow: str) -> None:
         with self._asking():

@@ -27,7 +27,7 @@ class Transport(Protocol):
     def replace(self, manifest: Manifest) -> Manifest: ...
 
     def delete(self, kind: Kind, name: str) -> None:
-        """Delete the object, and leave what it owns."""
+        """Delete the object. A Workflow's pods go with it, and a CronWorkflow's Workflows stay."""
 
     def stop(self, workflow: str) -> None: ...
 

@@ -6,16 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from trainlane.client.clusters.sweep import ClusterSweep, Shard
+from trainlane.client.clusters.sweep import ClusterSweep, Shard, start_sweep
 from trainlane.client.runs.argo_runs import ArgoRuns
 from trainlane.client.runs.job_states import JobSpecs, JobState
 from trainlane.client.runs.logs import Emit, Selection
 from trainlane.client.runs.protocol import Log, RunningJob, Runs
 from trainlane.client.runs.receive_files import Copied
 from trainlane.client.runs.states import RunState, RunStatus
-from trainlane.configs.errors import InputError
+from trainlane.configs.errors import InputError, WorkError
 from trainlane.core.records.contracts import run_folder
 from trainlane.core.records.results import RunResult
+from trainlane.pipelines.rerun import Rerun
 from trainlane.steps.volume_files import JobPath
 
 _log = logging.getLogger(__name__)
@@ -117,6 +118,19 @@ class SweepRuns(Runs):
             shard.require_ended()
         self._sweep.update(lambda shard: shard.runs.resume(shard.run, changes, log))
         return self.last_seen()
+
+    def rerun(self, run: str, new: Rerun, log: Log) -> RunState:
+        """The new sweep becomes this place's only run."""
+        pipelines = [runs.rerun_of(shard, new) for runs, shard in self.parts()]
+        self._sweep = start_sweep(pipelines, log)
+        self.__dict__.pop("_joined", None)
+        return self.last_seen()
+
+    def parts(self) -> list[tuple[ArgoRuns, RunState]]:
+        """Return each cluster's run, or raise if one cannot be reached."""
+        if lost := [f"{shard.cluster}: {shard.error}" for shard in self._sweep.shards if shard.error]:
+            raise WorkError("; ".join(lost))
+        return self._reached()
 
     @cached_property
     def _joined(self) -> RunResult:

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainlane.analysis.runs.main_result import main_result
 from trainlane.client.argo.apply import Change, publish
 from trainlane.client.argo.connection import connect, with_namespace
 from trainlane.client.argo.reconnect import with_reconnect
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from trainlane.client.runs.receive_files import Copied
     from trainlane.configs.loading.pipeline_file import LoadedPipeline
     from trainlane.configs.plan import Bundle
+    from trainlane.pipelines.rerun import Rerun
     from trainlane.steps.volume_files import JobPath
 
 SHORTEST_POLL_S = 0.5
@@ -63,7 +65,7 @@ class ArgoRuns(Runs):
         loaded.require_complete()
         return self.create(workflow(pack(signed(loaded), upload=True), loaded.plan, name), log)
 
-    def apply(self, loaded: LoadedPipeline) -> list[Change]:
+    def apply(self, loaded: LoadedPipeline, *, force: bool = False, dry_run: bool = False) -> list[Change]:
         """Publish the pipeline for the Argo UI, and bring its schedule in line with the file."""
         from trainlane.pipelines.argo.cron import cron_workflow
         from trainlane.pipelines.argo.workflow import workflow_template
@@ -71,11 +73,13 @@ class ArgoRuns(Runs):
         from trainlane.pipelines.packing import pack
 
         loaded.require_complete()
-        bundle = pack(signed(loaded), upload=True)
+        bundle = pack(signed(loaded), upload=not dry_run)
         return publish(
             self.transport,
             workflow_template(bundle, loaded.plan),
             cron_workflow(bundle.cluster, loaded.plan.pipeline),
+            force=force,
+            dry_run=dry_run,
         )
 
     def create(self, workflow: Manifest, log: Log) -> RunState:
@@ -157,10 +161,7 @@ class ArgoRuns(Runs):
     def runs(self, pipeline: str | None = None, *, stored_too: bool = False) -> list[RunState]:
         selector = f"{PIPELINE_LABEL}={check_name(pipeline)}" if pipeline else PIPELINE_LABEL
         workflows = sorted(self.transport.find("Workflow", selector), key=_age)
-        states = (
-            run_state({**item, "status": {**(item.get("status") or {}), "nodes": {}}}) for item in workflows
-        )
-        found = {state.run: state for state in states}
+        found = {state.run: state for state in map(_listed, workflows)}
         if stored_too:
             if not self.stored:
                 raise InputError(
@@ -205,6 +206,24 @@ class ArgoRuns(Runs):
             raise InputError(f"{run} was not made from a pipeline file; `argo retry {run}` runs it again")
         bundle, plan = amend(self.bundle(state).model_copy(update={"resumes": state.run}), changes)
         return self.create(workflow(bundle, plan), log)
+
+    def rerun(self, run: str, new: Rerun, log: Log) -> RunState:
+        loaded = self.rerun_of(self.state(run), new)
+        if loaded.bundle.sharding and loaded.bundle.sharding.sweep:
+            others = " ".join(f"--cluster {name}" for name in loaded.bundle.sharding.accelerators)
+            raise InputError(f"{run} is one part of a sweep over clusters; rerun all of it, with {others}")
+        return self.submit(loaded, log)
+
+    def rerun_of(self, state: RunState, new: Rerun) -> LoadedPipeline:
+        """Return the pipeline of a rerun, with today's cluster file: the run's own may name an old image."""
+        if not state.pipeline:
+            raise InputError(f"{state.run} was not made from a pipeline file; `argo resubmit` repeats it")
+        earlier = self.bundle(state)
+        if earlier.base is not None:
+            raise InputError(f"{state.run} was a local run; rerun it on its machine, or `submit` its file")
+        if earlier.cluster.name == self.cluster.name:
+            earlier = earlier.model_copy(update={"cluster": self.cluster})
+        return new.of(state.run, earlier)
 
     def bundle(self, state: RunState) -> Bundle:
         """Return the bundle that a run was started with."""
@@ -264,6 +283,15 @@ class ArgoRuns(Runs):
     def _unknown(self, run: str) -> InputError:
         places = self.place + (f" or {self.cluster.store}" if self.stored else "")
         return InputError(f"there is no run {run} in {places}; `trainlane list` shows the runs")
+
+
+def _listed(workflow: Manifest) -> RunState:
+    state = run_state({**workflow, "status": {**(workflow.get("status") or {}), "nodes": {}}})
+    with suppress(WorkError):  # `status` says what is wrong with it
+        if state.ended and (summary := global_output(workflow, "summary")):
+            result = RunResult.parse(summary.encode(), state.name)
+            return replace(state, origin=result.origin or state.origin, main_result=main_result(result))
+    return state
 
 
 def _age(workflow: Manifest) -> str:

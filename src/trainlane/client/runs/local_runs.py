@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from trainlane.analysis.load_results import LATEST
 from trainlane.client.runs.job_states import JobSpecs, JobState, jobs_on_volume
-from trainlane.client.runs.log_text import chunks, last_line_end, texts
+from trainlane.client.runs.log_text import chunks, last_line_end, tail_start, texts
 from trainlane.client.runs.logs import Emit, Selection, selected_files
 from trainlane.client.runs.protocol import Log, RunningJob, Runs
 from trainlane.client.runs.states import RunState
@@ -28,6 +28,7 @@ from trainlane.core.storage.open import open_store
 
 if TYPE_CHECKING:
     from trainlane.client.runs.receive_files import Copied
+    from trainlane.pipelines.rerun import Rerun
     from trainlane.steps.volume_files import JobPath
 
 POLL_S = 0.5
@@ -106,6 +107,16 @@ class LocalRuns(Runs):
         state = self.state(engine.resume(run, changes).run)
         return replace(state, status="stopped") if engine.stopping.is_set() and state.exit_status else state
 
+    def rerun(self, run: str, new: Rerun, log: Log) -> RunState:
+        from trainlane.pipelines.local import LocalEngine
+
+        self.state(run)
+        if not (record := self._stored.record(run)):
+            raise InputError(f"{run} has no run.json, so its inputs are not known; run its pipeline again")
+        if record.owner.workflow:
+            raise InputError(f"{run} ran on Argo; rerun it with --cluster")
+        return self.state(LocalEngine(self.volume.resolve(), log).run(new.of(run, record.bundle)).run)
+
     def copy(self, source: JobPath, folder: Path, log: Log) -> Copied:
         from trainlane.client.runs.copy import copy_from_volume
 
@@ -120,16 +131,19 @@ class LocalRuns(Runs):
         # Logs on the volume are not masked.
         names = sorted({name for request in self._requests(run) for name in request.job.secrets})
         secrets = secret_values(names)
+        tail = selection.tail
         for state in self.watch(run) if follow else [self.state(run)]:
             for file in selected_files(self._stored, run, selection):
                 with (self.volume / file.key).open("rb") as log:
                     (start, searched), size = seen.get(file.key, (0, 0)), log.seek(0, os.SEEK_END)
+                    start = tail_start(log, size, tail) or start
                     may_grow = follow and not state.ended
                     end = (last_line_end(log, searched, size) or start) if may_grow else size
                     seen[file.key] = max(start, end), size
                     log.seek(start)
                     for text in texts(mask_stream(chunks(log, end - start), secrets)):
                         emit(file.title, mask_assignments(text, names))
+            tail = None  # what comes later is all new
         return state
 
     def _requests(self, run: str) -> list[JobRequest]:

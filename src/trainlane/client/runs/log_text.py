@@ -26,6 +26,19 @@ def last_line_end(file: IO[bytes], start: int, stop: int) -> int | None:
     return None
 
 
+def tail_start(file: IO[bytes], size: int, lines: int | None) -> int:
+    """Return the offset of the last `lines` lines, of which the last may lack its end. None is all."""
+    if not lines:
+        return 0 if lines is None else size
+    for end in range(size - 1, 0, -BLOCK_BYTES):
+        first = file.seek(max(end - BLOCK_BYTES, 0))
+        block = file.read(end - first)
+        if (found := block.count(b"\n")) >= lines:
+            return first + len(block.rsplit(b"\n", lines)[0]) + 1
+        lines -= found
+    return 0
+
+
 def texts(blocks: Iterable[bytes]) -> Iterator[str]:
     """Decode blocks of lines. Only a long line's pieces have no line feed at their end."""
     held, is_open = b"", False

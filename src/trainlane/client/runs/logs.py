@@ -1,8 +1,10 @@
 """A run's training logs: from its pods while they run, and from its files afterwards."""
 
+import io
 import os
 import re
 import threading
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from itertools import filterfalse
 
 from trainlane.client.argo.reconnect import with_reconnect
 from trainlane.client.argo.transport import Transport
-from trainlane.client.runs.log_text import chunks, texts
+from trainlane.client.runs.log_text import chunks, tail_start, texts
 from trainlane.client.runs.pod_log import PodLog
 from trainlane.client.runs.states import RunState, StepState
 from trainlane.client.runs.stored_runs import LogFile, StoredRuns
@@ -31,9 +33,27 @@ class Selection:
     point: str | None = None
     job: str | None = None
     node: int | None = None
+    tail: int | None = None
+    """How many of the lines that each log has so far; all if None."""
 
     def has(self, point: str | None, job: str) -> bool:
         return self.job in (None, job) and self.point in (None, point)
+
+
+class LastLines:
+    """An `Emit` that keeps each log's last lines until `flush`, for lines that are picked as they pass."""
+
+    def __init__(self, count: int) -> None:
+        self._logs = defaultdict[str, deque[str]](lambda: deque(maxlen=count))
+
+    def __call__(self, title: str, text: str) -> None:
+        kept = self._logs[title]
+        begun = kept.pop() if kept and not kept[-1].endswith("\n") else ""
+        kept.extend(io.StringIO(begun + text, newline="\n"))
+
+    def flush(self, emit: Emit) -> None:
+        for title, lines in self._logs.items():
+            emit(title, "".join(lines))
 
 
 def show_pod_logs(
@@ -41,6 +61,7 @@ def show_pod_logs(
 ) -> RunState:
     """Emit the logs of the train pods that `states` show, and return the last state."""
     readers: dict[str, _PodReader] = {}
+    tail = selection.tail
     for state in states:
         for step in filter(partial(_is_wanted, state, selection), state.steps):
             for pod in step.pods:
@@ -48,11 +69,12 @@ def show_pod_logs(
                 if pod not in readers and (over or step.status == "running"):
                     log = PodLog(transport, state.name, pod)
                     readers[pod] = _PodReader(log, selection.node, partial(emit, _title(step)))
-                    readers[pod].begin(follow=not over)
+                    readers[pod].begin(follow=not over, tail=tail)
                 elif over:
                     readers[pod].ended.set()
         for reader in readers.values():
             reader.raise_failure()
+        tail = None  # a pod that starts later is all new
     for reader in readers.values():
         reader.finish()
     return state
@@ -64,8 +86,8 @@ def show_stored_logs(stored: StoredRuns, run: str, selection: Selection, emit: E
     for file in files:
         with stored.store.open(file.key) as log:
             size = log.seek(0, os.SEEK_END)
-            log.seek(0)
-            for text in texts(chunks(log, size)):
+            start = log.seek(tail_start(log, size, selection.tail))
+            for text in texts(chunks(log, size - start)):
                 emit(file.title, text)
     return bool(files)
 
@@ -99,10 +121,17 @@ class _PodReader(threading.Thread):
         self._failure: Exception | None = None
         self.ended = threading.Event()
 
-    def begin(self, follow: bool) -> None:
+    def begin(self, follow: bool, tail: int | None) -> None:
+        if tail is not None:
+            emit, last = self._emit, deque[str](maxlen=tail)
+            self._emit = last.append
+            self._read_rest()
+            self._emit = emit
+            for line in last:
+                emit(line)
         if follow:
             self.start()
-        else:
+        elif tail is None:
             self._read_rest()
 
     def run(self) -> None:

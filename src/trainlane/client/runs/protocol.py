@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trainlane.client.runs.receive_files import Copied
     from trainlane.client.runs.states import RunState
     from trainlane.core.records.results import RunResult
+    from trainlane.pipelines.rerun import Rerun
     from trainlane.steps.volume_files import JobPath
 
 Log = Callable[[str], None]
@@ -81,3 +82,6 @@ class Runs(Protocol):
 
         `changes` are what `--set` gave.
         """
+
+    def rerun(self, run: str, new: Rerun, log: Log) -> RunState:
+        """Start a new run from this one's settings and pinned inputs, and return the new one's state."""

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from trainlane.configs.errors import InputError
+from trainlane.configs.plan import Origin
 from trainlane.core import clock
 from trainlane.core.records.contracts import EXIT_BAD_INPUT, EXIT_FAILED, PIPELINE_LABEL, RUN_LABEL, step_name
+from trainlane.core.records.labels import origin_of
 
 # `unfinished` is a run that is known only from its files, which hold no result.
 # `unreachable` is a shard of a sweep whose cluster failed a request.
@@ -72,6 +74,9 @@ class RunState:
     """Set in a shard."""
     shards: tuple["RunState", ...] = ()
     """Of a sweep over several clusters: each cluster's run."""
+    origin: Origin = field(default_factory=Origin)
+    main_result: str | None = None
+    """Its result in a few words, in a list of runs."""
 
     @property
     def name(self) -> str:
@@ -122,6 +127,7 @@ def run_state(workflow: Mapping[str, Any], url: str | None = None) -> RunState:
         steps=_steps(metadata, status.get("nodes") or {}),
         namespace=metadata.get("namespace"),
         url=url,
+        origin=origin_of(workflow),
     )
 
 

@@ -58,6 +58,7 @@ def volume_pod(
     *,
     read_only: bool,
     kept_s: int,
+    with_store: bool = False,
 ) -> Iterator[RunState]:
     """Run `trainlane ARGUMENTS` in a Workflow, and yield its state once its pod has started or it has ended.
 
@@ -65,7 +66,7 @@ def volume_pod(
     """
     from trainlane.pipelines.argo.volume_task import volume_task
 
-    task = volume_task(name, arguments, cluster, read_only=read_only, kept_s=kept_s)
+    task = volume_task(name, arguments, cluster, read_only=read_only, kept_s=kept_s, with_store=with_store)
     workflow = run_state(transport.create(task)).name
     try:
         log(f"starting the Workflow {workflow}, which mounts the volume")

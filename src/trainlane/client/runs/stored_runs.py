@@ -2,8 +2,9 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from trainlane.analysis.runs.main_result import main_result
 from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.client.runs.states import RunState, RunStatus
 from trainlane.configs.errors import InputError, WorkError
@@ -12,7 +13,7 @@ from trainlane.core.records.contracts import RUN_FILE, RunRecord, run_folder
 from trainlane.core.records.results import RunResult
 from trainlane.core.storage.store import Store
 
-_READS_AT_ONCE = 8
+READS_AT_ONCE = 8
 
 
 def check_name(name: str) -> str:
@@ -49,9 +50,12 @@ class StoredRuns:
     def state(self, run: str) -> RunState | None:
         if result := self.result(run):
             status: RunStatus = "succeeded" if result.status == "succeeded" else "failed"
-            return RunState(run, result.pipeline, status, result.started_at, result.finished_at)
+            state = RunState(run, result.pipeline, status, result.started_at, result.finished_at)
+            return replace(state, origin=result.origin or state.origin, main_result=main_result(result))
         if record := self.record(run):
-            return RunState(run, record.pipeline, "unfinished", record.started_at)
+            return RunState(
+                run, record.pipeline, "unfinished", record.started_at, origin=record.bundle.origin
+            )
         return None
 
     def states(self, runs: list[str]) -> list[RunState]:
@@ -63,7 +67,7 @@ class StoredRuns:
             except WorkError as error:
                 return RunState(run, None, "unfinished", message=str(error))
 
-        with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
             return [state for state in pool.map(read, runs) if state]
 
     def names(self) -> list[str]:

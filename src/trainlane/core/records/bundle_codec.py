@@ -13,6 +13,7 @@ from trainlane.configs.errors import InputError
 from trainlane.configs.plan import BUNDLE_FORMAT, EXPLAIN_STEPS, Bundle
 from trainlane.configs.resolve.overrides import mapping, names_a_param
 from trainlane.configs.version import VERSION
+from trainlane.core.records.labels import submitter
 
 BUNDLE_VARIABLE = "TRAINLANE_STEP_BUNDLE"
 # What a drop-down shows until it is touched. A text field is empty.
@@ -89,18 +90,3 @@ def with_form_values(bundle: Bundle, workflow: Mapping[str, Any]) -> Bundle:
     sharding = None if "accelerator" in given else bundle.sharding
     origin = bundle.origin.model_copy(update={"user": submitter(workflow) or bundle.origin.user})
     return bundle.model_copy(update={"overrides": earlier | given, "sharding": sharding, "origin": origin})
-
-
-def submitter(workflow: Mapping[str, Any]) -> str | None:
-    """Return who started a Workflow from a template or as a copy of another, if Argo Server knows.
-
-    Its bundle names somebody else: whoever applied the template, or submitted the first Workflow.
-    """
-    labels = {
-        key.removeprefix("workflows.argoproj.io/"): value
-        for key, value in (workflow["metadata"].get("labels") or {}).items()
-    }
-    if "cron-workflow" in labels or not labels.keys() & {"workflow-template", "resubmitted-from-workflow"}:
-        return None
-    names = (labels.get(f"creator{part}") for part in ("-preferred-username", "-email", ""))
-    return next(filter(None, names), None)

@@ -155,6 +155,7 @@ class JobRequest(Stored):
     reuse: str | None = None
     """For a `once` job: `once/DIGEST`, where its output is, or is to be put."""
     cluster: Cluster
+    user: str | None = None
 
     @property
     def folder(self) -> str:

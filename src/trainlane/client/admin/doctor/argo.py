@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from trainlane.client.admin.doctor.check_result import CheckResult
-from trainlane.client.admin.install import installation, installed, is_optional
+from trainlane.client.admin.install import installation, installed, is_optional, newer_version
 from trainlane.client.argo.argo_server import ArgoServer
 from trainlane.client.argo.connection import connect, server_address
 from trainlane.client.argo.transport import API_VERSION
 from trainlane.configs.errors import TrainlaneError
 from trainlane.configs.schema.cluster import Cluster
+from trainlane.configs.version import VERSION
 from trainlane.core.kube.client import ForbiddenError, Kube
+from trainlane.core.kube.objects import holds
 from trainlane.core.records.contracts import PIPELINE_LABEL
 
 OLDEST = (3, 6)
@@ -66,6 +67,10 @@ def check_controller(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
 
 
 def check_installation(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
+    if version := newer_version(kube, cluster):
+        fix = f"upgrade this machine's trainlane, which is {VERSION}"
+        yield CheckResult("warning", f"the namespace has trainlane {version}", fix)
+        return
     for manifest in installation(cluster):
         name = f"{manifest['kind']} {manifest['metadata']['name']}"
         try:
@@ -74,7 +79,7 @@ def check_installation(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
             yield CheckResult("unknown", f"you may not read the {name}")
             continue
         problem = f"{name} does not match this version and cluster file" if found else f"{name} is missing"
-        if found and _holds(found, manifest):
+        if found and holds(found, manifest):
             yield CheckResult("ok", f"{name} is up to date")
         elif is_optional(manifest):
             yield CheckResult("warning", f"{problem}, so `prepare` cannot see the nodes", "trainlane install")
@@ -123,15 +128,3 @@ def _allowed(kube: Kube, namespace: str, group: str, resource: str, verb: str) -
         "spec": {"resourceAttributes": asked},
     }
     return bool(kube.create("selfsubjectaccessreviews", review)["status"]["allowed"])
-
-
-def _holds(found: Any, wanted: Any) -> bool:
-    """Return whether a stored object has all that was sent.
-
-    The API server adds defaults, and drops empty values.
-    """
-    if isinstance(wanted, dict) and isinstance(found, dict):
-        return all(_holds(found.get(key), value) for key, value in wanted.items())
-    if isinstance(wanted, list) and isinstance(found, list):
-        return len(found) == len(wanted) and all(map(_holds, found, wanted))
-    return bool(found == wanted or (found is None and not wanted))

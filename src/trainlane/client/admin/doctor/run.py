@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from trainlane.client.admin.doctor import argo, devices, storage
+from trainlane.client.admin.doctor import argo, devices, storage, upgrade
 from trainlane.client.admin.doctor.check_result import CheckResult
 from trainlane.client.admin.doctor.hera_command import check_hera
 from trainlane.client.admin.doctor.orphans import check_orphans
@@ -20,6 +20,7 @@ Check = Callable[[], Iterable[CheckResult]]
 IN_CLUSTER = {
     "argo": argo.check_controller,
     "install": argo.check_installation,
+    "pipelines": lambda _kube, cluster: upgrade.check_pipelines(cluster),
     "rights": argo.check_users_rights,
     "security": check_pod_security,
     "volume": storage.check_volume,
@@ -59,9 +60,10 @@ def _checks(cluster: Cluster | None) -> Iterator[tuple[str, Check]]:
     if kube:
         has_argo = kube.served(API_VERSION, "workflows")
         for name, check in IN_CLUSTER.items():
-            if has_argo or name not in ("install", "orphans"):
+            if has_argo or name not in ("install", "pipelines", "orphans"):
                 yield name, partial(check, kube, cluster)
     yield "image", partial(storage.check_image, cluster)
+    yield "image", partial(upgrade.check_image_version, cluster)
     yield "store", partial(storage.check_store, cluster)
 
 
