@@ -1,6 +1,6 @@
-"""How long devices stand idle on Argo: python -m tests.cluster.rig run -- python -m bench.overhead
+"""How long a short job waits on Argo: python -m tests.cluster.rig run -- python -m bench.overhead
 
-Both times are ratios to the whole life of a Workflow of one empty pod, which is the least that Argo can do.
+Each time is a ratio to the whole life of a Workflow of one empty pod, which is the least that Argo can do.
 """
 
 import json
@@ -9,14 +9,13 @@ import time
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from tests.cluster.rig.handle import Rig
 from tests.cluster.rig.site import Site
 
-POINTS = 4
-GAP_GOAL = 1.0
-# Long enough for Argo to collect one point and start the next but one, as any real job is.
-JOB = 'date +%s.%N > "$OUTPUT_DIR/times"; sleep 25; date +%s.%N >> "$OUTPUT_DIR/times"'
+RUNS, POINTS = 3, 7
+JOB = 'date +%s.%N > "$OUTPUT_DIR/times"; test -s "$DATA/a"; sleep 1; date +%s.%N >> "$OUTPUT_DIR/times"'
 
 
 def one_pod_workflow_s(site: Site) -> float:
@@ -32,34 +31,46 @@ def one_pod_workflow_s(site: Site) -> float:
     return time.perf_counter() - started
 
 
-def sweep(site: Site) -> tuple[float, list[float]]:
-    """Return the seconds from `submit` to the first job's command, and from each one's end to the next."""
-    pipeline = {"name": "idle", "jobs": {"train": {"run": JOB}}, "sweep": {"repeats": POINTS, "parallel": 1}}
+def submit(site: Site, *, by_server: bool = False, **more: Any) -> tuple[float, list[float], float]:
+    """Return the seconds from `submit` to the first command, between commands, and from then to its exit."""
+    data = {"DATA": f"s3://{site.bucket}/data/"}
+    pipeline = {"name": "idle", "datasets": data, "jobs": {"train": {"run": JOB}}, **more}
     (site.folder / "idle.yaml").write_text(json.dumps(pipeline))
     submitted = time.time()
-    site.trainlane("submit", "idle.yaml", "--wait")
-    spans = sorted(
-        [*map(float, path.read_text().split())] for path in site.volume.glob("runs/*/*/train/output/times")
+    done = site.trainlane(
+        "submit", "idle.yaml", "--wait", "--json", env={} if by_server else {"ARGO_SERVER": None}
     )
+    ended, result = time.time(), json.loads(done.stdout)
+    files = site.volume.glob(f"runs/{result['run']}/*/train/output/times")
+    spans = sorted([*map(float, path.read_text().split())] for path in files)
     gaps = [later[0] - earlier[1] for earlier, later in pairwise(spans)]
-    if len(spans) != POINTS or min(gaps) < 0:
-        raise SystemExit(f"{POINTS} jobs should have run one after another, but they ran at {spans}")
-    return spans[0][0] - submitted, gaps
+    if len(spans) != len(result["points"]) or min(gaps, default=0) < 0:
+        raise SystemExit(f"each point's job should have run after the last, but they ran at {spans}")
+    return spans[0][0] - submitted, gaps, ended - spans[-1][1]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Site(Rig(), Path(folder)) as site:
         site.trainlane("install")
-        baselines = [one_pod_workflow_s(site) for _ in range(3)][1:]  # the first one warms the nodes up
-        first_s, gaps = sweep(site)
-        baselines += [one_pod_workflow_s(site) for _ in range(2)]
-    baseline_s, gap_s = median(baselines), median(gaps)
+        site.rig.s3.put_object(Bucket=site.bucket, Key="data/a", Body=b"words")
+        submit(site)  # stages the input, and warms the nodes up
+        baselines, runs = [], []
+        for _ in range(RUNS):
+            baselines.append(one_pod_workflow_s(site))
+            runs.append(submit(site))
+        with_prepare_s, _, _ = submit(site, by_server=True)
+        _, gaps, _ = submit(site, sweep={"repeats": POINTS, "parallel": 1})
+        baselines.append(one_pod_workflow_s(site))
+    baseline_s = median(baselines)
     print(f"a Workflow of one pod: {baseline_s:.1f} s, the median of {_listed(baselines)}")
-    print(f"from submit to the first command: {first_s:.1f} s  ratio {first_s / baseline_s:.2f}")
-    print(
-        f"between two points: {gap_s:.1f} s, the median of {_listed(gaps)}  "
-        f"ratio {gap_s / baseline_s:.2f}  goal {GAP_GOAL}"
-    )
+    for case, seconds, goal in (
+        ("from submit to the first command", [run[0] for run in runs], 2.0),
+        ("the same, with the pod of prepare", [with_prepare_s], None),
+        ("from the last command to the result", [run[2] for run in runs], 1.5),
+        ("between two points of 1 s", gaps, 1.0),
+    ):
+        ratio = f"ratio {median(seconds) / baseline_s:.2f}" + (f"  goal {goal}" if goal else "")
+        print(f"{case}: {median(seconds):.1f} s, the median of {_listed(seconds)}  {ratio}")
 
 
 def _listed(seconds: list[float]) -> str:

@@ -38,6 +38,7 @@ def step_container(
     secrets: Sequence[tuple[str | None, str | None]] = (),
     resources: Mapping[str, Mapping[str, str]] = _LIGHT,
     mounts_volume: bool = True,
+    labels: Mapping[str, str] | None = None,
 ) -> Container:
     """Return the Argo template that runs one step.
 
@@ -75,7 +76,7 @@ def step_container(
         resources=m.ResourceRequirements.model_validate(resources),
         service_account_name=cluster.service_account,
         retry_strategy=_RETRY,
-        labels=patch["metadata"].get("labels") or None,
+        labels={**patch["metadata"].get("labels", {}), **(labels or {})} or None,
         annotations=patch["metadata"].get("annotations") or None,
         pod_spec_patch=json.dumps(patch["spec"]) if patch["spec"] else None,
     )

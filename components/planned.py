@@ -3,6 +3,7 @@
 Argo stores each call's parameters in the Workflow, so short ids let a sweep be large.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,22 +24,22 @@ class PlannedSteps:
     bundle: Bundle
 
     def prepare(self) -> Container:
-        named = self.bundle.cluster.secrets
-        secrets = [
-            (getattr(named, use), f"TRAINLANE_CHECK_{use.upper()}_") for use in ("storage", "hub", "pai")
-        ]
-        secrets += [(named.jobs, contracts.JOB_SECRET_PREFIX), *self._channels()]
-        return self._step("prepare", self.bundle, secrets=secrets, mounts_volume=False)
+        return self._step("prepare", self.bundle, secrets=self._checked_secrets(), mounts_volume=False)
 
-    def pin_inputs(self) -> Container:
+    def pin_inputs(self, *, prepares: bool) -> Container:
+        """With `prepares`, it first makes the checks of `prepare`."""
+        cluster = self.bundle.cluster
         lists = [output(name, default="[]") for name in (*SECTIONS, "once", "points")]
+        lists.append(output("one-point", default="false"))
         if self.bundle.sharding:
             lists.append(output(REVISIONS_OUTPUT, "For the sweep's other clusters.", of_workflow=True))
         return self._step(
             "pin-inputs",
             self.bundle,
             outputs=[*lists, output("run", "The run's name, and so its folder's.", of_workflow=True)],
-            secrets=container.staging_secrets(self.bundle.cluster),
+            secrets=[*container.staging_secrets(cluster), *(self._checked_secrets() if prepares else [])],
+            labels={contracts.SETTINGS_LABEL: contracts.settings_digest(cluster)},
+            also=["prepare"] if prepares else [],
         )
 
     def staging(self, step: str) -> Container:
@@ -50,23 +51,27 @@ class PlannedSteps:
             resources=container.STAGING,
         )
 
-    def train(self) -> Container:
-        return self._step("train", inputs=_job(), secrets=container.training_secrets(self.bundle.cluster))
-
-    def collect(self) -> Container:
-        return self._step("collect", inputs=_job(), secrets=container.collecting_secrets(self.bundle.cluster))
+    def train(self, name: str = "train", *, reports: bool = False) -> Container:
+        """It also collects its job. With `reports`, it then reports a run that has one point."""
+        named = self.bundle.cluster.secrets
+        template = self._step(
+            "train",
+            inputs=[Parameter(name="point"), Parameter(name="job")],
+            outputs=self._report_outputs() if reports else [],
+            secrets=[
+                (named.pai, contracts.TRAINING_PREFIX),
+                (named.jobs, contracts.JOB_SECRET_PREFIX),
+                (named.storage, contracts.COLLECTING_PREFIX),
+                *(self._report_secrets(contracts.COLLECTING_PREFIX) if reports else []),
+            ],
+            also=["collect", "report"] if reports else ["collect"],
+        )
+        template.name = name
+        return template
 
     def report(self) -> Container:
-        outputs: list[Parameter | Artifact] = [
-            output(name, of_workflow=True) for name in (*contracts.HEADLINE_METRICS, "summary")
-        ]
-        if self.bundle.cluster.argo.artifacts:
-            page = f"{context.OUTPUTS}/{contracts.REPORT_FILE}"
-            outputs.append(Artifact(name="report", path=page, optional=True, archive=NoneArchiveStrategy()))
-        secrets = [*container.collecting_secrets(self.bundle.cluster), *self._channels()]
-        if tracker := self.bundle.cluster.mlflow:
-            secrets.append((tracker.secret, None))
-        return self._step("report", outputs=outputs, secrets=secrets)
+        secrets = [*container.collecting_secrets(self.bundle.cluster), *self._report_secrets(None)]
+        return self._step("report", outputs=self._report_outputs(), secrets=secrets)
 
     def clean_up(self, pipeline: Pipeline) -> Container:
         cluster = self.bundle.cluster
@@ -78,17 +83,35 @@ class PlannedSteps:
             mounts_volume=False,
         )
 
-    def _step(self, step: str, carrying: Bundle | None = None, **settings: Any) -> Container:
+    def _step(
+        self, step: str, carrying: Bundle | None = None, also: Sequence[str] = (), **settings: Any
+    ) -> Container:
+        """`also` names the other steps that its pod runs."""
         values = {"resumes": self.bundle.resumes} if self.bundle.resumes else {}
+        values |= {"also": " ".join(also)} if also else {}
         values |= {"bundle": bundle_codec.encode(carrying)} if carrying else {}
         return container.step_container(step, self.bundle.cluster, values=values, **settings)
+
+    def _checked_secrets(self) -> list[tuple[str | None, str]]:
+        named = self.bundle.cluster.secrets
+        own = [(getattr(named, use), f"TRAINLANE_CHECK_{use.upper()}_") for use in ("storage", "hub", "pai")]
+        return [*own, (named.jobs, contracts.JOB_SECRET_PREFIX), *self._channels()]
+
+    def _report_outputs(self) -> list[Parameter | Artifact]:
+        outputs: list[Parameter | Artifact] = [
+            output(name, of_workflow=True) for name in (*contracts.HEADLINE_METRICS, "summary")
+        ]
+        if self.bundle.cluster.argo.artifacts:
+            page = f"{context.OUTPUTS}/{contracts.REPORT_FILE}"
+            outputs.append(Artifact(name="report", path=page, optional=True, archive=NoneArchiveStrategy()))
+        return outputs
+
+    def _report_secrets(self, prefix: str | None) -> list[tuple[str | None, str | None]]:
+        tracker = self.bundle.cluster.mlflow
+        return [*self._channels(), (tracker.secret if tracker else None, prefix)]
 
     def _channels(self) -> list[tuple[str, str]]:
         return [
             (channel.secret, contracts.notify_prefix(name))
             for name, channel in self.bundle.cluster.notify.items()
         ]
-
-
-def _job() -> list[Parameter]:
-    return [Parameter(name="point"), Parameter(name="job")]

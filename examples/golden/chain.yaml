@@ -132,15 +132,6 @@ spec:
             value: tokenize
         name: train-tokenize
         template: train
-      - arguments:
-          parameters:
-          - name: point
-            value: '{{inputs.parameters.point}}'
-          - name: job
-            value: tokenize
-        depends: (train-tokenize.Succeeded || train-tokenize.Skipped || train-tokenize.Failed || train-tokenize.Errored)
-        name: collect-tokenize
-        template: collect
     failFast: false
     inputs:
       parameters:
@@ -161,7 +152,7 @@ spec:
       parameters:
       - name: ids
     name: sweep
-    parallelism: 2
+    parallelism: 3
   - dag:
       failFast: false
       tasks:
@@ -178,28 +169,10 @@ spec:
           - name: point
             value: '{{inputs.parameters.point}}'
           - name: job
-            value: train
-        depends: (train.Succeeded || train.Skipped || train.Failed || train.Errored)
-        name: collect
-        template: collect
-      - arguments:
-          parameters:
-          - name: point
-            value: '{{inputs.parameters.point}}'
-          - name: job
             value: export
-        depends: collect.Succeeded
+        depends: train.Succeeded
         name: train-export
         template: train
-      - arguments:
-          parameters:
-          - name: point
-            value: '{{inputs.parameters.point}}'
-          - name: job
-            value: export
-        depends: (train-export.Succeeded || train-export.Skipped || train-export.Failed || train-export.Errored)
-        name: collect-export
-        template: collect
     failFast: false
     inputs:
       parameters:
@@ -291,6 +264,8 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/settings: a5d11fca5f430472
     name: pin-inputs
     outputs:
       parameters:
@@ -314,6 +289,10 @@ spec:
         valueFrom:
           default: '[]'
           path: /tmp/outputs/points
+      - name: one-point
+        valueFrom:
+          default: 'false'
+          path: /tmp/outputs/one-point
       - description: The run's name, and so its folder's.
         globalName: run
         name: run
@@ -518,55 +497,11 @@ spec:
         value: '{{inputs.parameters.point}}'
       - name: TRAINLANE_STEP_JOB
         value: '{{inputs.parameters.job}}'
-      image: registry.example.com/trainlane:example
-      resources:
-        limits:
-          cpu: "1"
-          memory: "2Gi"
-        requests:
-          cpu: "50m"
-          memory: "128Mi"
-      volumeMounts:
-      - mountPath: /mnt/trainlane
-        name: trainlane
-    inputs:
-      parameters:
-      - name: point
-      - name: job
-    metadata:
-      annotations:
-        sidecar.istio.io/inject: 'false'
-    name: train
-    podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
-    retryStrategy:
-      backoff:
-        duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
-      limit: 10
-      retryPolicy: Always
-    serviceAccountName: trainlane
-    volumes:
-    - name: trainlane
-      persistentVolumeClaim:
-        claimName: nas
-  - container:
-      command:
-      - trainlane
-      - step
-      - collect
-      env:
-      - name: TRAINLANE_STEP_WORKFLOW
-        value: '{{workflow.name}}'
-      - name: TRAINLANE_STEP_WORKFLOW_UID
-        value: '{{workflow.uid}}'
-      - name: TRAINLANE_STEP_VOLUME
-        value: /mnt/trainlane
-      - name: TRAINLANE_STEP_POINT
-        value: '{{inputs.parameters.point}}'
-      - name: TRAINLANE_STEP_JOB
-        value: '{{inputs.parameters.job}}'
+      - name: TRAINLANE_STEP_ALSO
+        value: collect
       envFrom:
-      - secretRef:
+      - prefix: TRAINLANE_COLLECTING_
+        secretRef:
           name: oss-keys
           optional: true
       image: registry.example.com/trainlane:example
@@ -587,7 +522,8 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
-    name: collect
+    name: train
+    podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
     retryStrategy:
       backoff:
         duration: "2s"

@@ -1,4 +1,7 @@
-"""The graph of a run. It depends on job names and `needs` alone, so a sweep does not make it larger."""
+"""The graph of a run. It depends on job names and `needs`, so a sweep does not make it larger.
+
+Each pod in a row costs seconds of waiting, so steps that always follow each other share one.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,12 +14,14 @@ from trainlane.steps.train.turns import points_started
 
 ENTRYPOINT = "pipeline"
 EXIT_HANDLER = "on-exit"
+_REPORTING = "train-and-report"
 _STAGING_STEPS = {"models": "download-model", "datasets": "sync-dataset", "code": "fetch-code"}
 
 Template = Container | DAG | Steps
 
 
-def templates(bundle: Bundle, plan: Plan) -> list[Template]:
+def templates(bundle: Bundle, plan: Plan, *, proven: bool = False) -> list[Template]:
+    """`proven`: a pod that mounts the volume is known to start, so `prepare` needs no pod of its own."""
     steps = PlannedSteps(bundle)
     jobs = plan.runnable[0].jobs
     stages = {
@@ -27,9 +32,11 @@ def templates(bundle: Bundle, plan: Plan) -> list[Template]:
             points_started(plan.pipeline.sweep.parallel),
         ),
     }
+    reporter = _reporter(plan)
+    trainers = {name: _REPORTING if name == reporter and len(jobs) > 1 else "train" for name in jobs}
     tasks = [
-        Task(name="prepare", template="prepare"),
-        Task(name="pin-inputs", template="pin-inputs", depends="prepare.Succeeded"),
+        *([] if proven else [Task(name="prepare", template="prepare")]),
+        Task(name="pin-inputs", template="pin-inputs", depends=None if proven else "prepare.Succeeded"),
         *(_staging_task(section, step) for section, step in _STAGING_STEPS.items()),
     ]
     # Every stage goes on after a failure: only the points that needed what failed fail with it.
@@ -39,21 +46,31 @@ def templates(bundle: Bundle, plan: Plan) -> list[Template]:
         if members:
             arguments = {"ids": _pinned(ids)}
             tasks.append(Task(name=name, template=name, arguments=arguments, depends=_ended(before)))
-            fan_outs += _fan_out(name, members, parallel)
+            fan_outs += _fan_out(name, members, parallel, trainers)
             before = [name]
-    # The report is the only leaf, so its status is the run's.
-    tasks.append(Task(name="report", template="report", depends=_ended(before)))
+    # The report is the only leaf, so its status is the run's. It is skipped after one that was a success.
+    unreported = f"{{{{tasks.sweep.status}}}} != Succeeded || {_pinned('one-point')} != true"
+    when = unreported if reporter else None
+    tasks.append(Task(name="report", template="report", depends=_ended(before), when=when))
+    reporting = {template: name == reporter for name, template in trainers.items()}
     return [
         DAG(name=ENTRYPOINT, tasks=[*tasks], fail_fast=False),
         *fan_outs,
         *_exit_handler(),
-        steps.prepare(),
-        steps.pin_inputs(),
+        *([] if proven else [steps.prepare()]),
+        steps.pin_inputs(prepares=proven),
         *map(steps.staging, _STAGING_STEPS.values()),
-        *([steps.train(), steps.collect()] if jobs else []),
+        *(steps.train(name, reports=reports) for name, reports in reporting.items()),
         steps.report(),
         steps.clean_up(plan.pipeline),
     ]
+
+
+def _reporter(plan: Plan) -> str | None:
+    """Return the job whose pod writes the report: in a run of one point, the one that follows all others."""
+    jobs = [job for job in plan.runnable[0].jobs.values() if not job.once]
+    last = {job.name for job in jobs}.difference(*(job.needs for job in jobs))
+    return last.pop() if len(last) == len(plan.runnable) == 1 else None
 
 
 def _pinned(name: str) -> str:
@@ -78,7 +95,7 @@ def _staging_task(section: str, step: str) -> Task:
     )
 
 
-def _fan_out(name: str, jobs: Mapping[str, JobSpec], parallel: int) -> list[DAG]:
+def _fan_out(name: str, jobs: Mapping[str, JobSpec], parallel: int, trainers: Mapping[str, str]) -> list[DAG]:
     each = Task(
         name="point",
         template=f"{name}-point",
@@ -88,14 +105,9 @@ def _fan_out(name: str, jobs: Mapping[str, JobSpec], parallel: int) -> list[DAG]
     tasks = []
     for job in jobs.values():
         arguments = {"point": "{{inputs.parameters.point}}", "job": job.name}
-        needs = " && ".join(
-            f"{step_name('collect', other)}.Succeeded" for other in job.needs if other in jobs
-        )
-        train, collect = step_name("train", job.name), step_name("collect", job.name)
-        tasks += [
-            Task(name=train, template="train", arguments=arguments, depends=needs or None),
-            Task(name=collect, template="collect", arguments=arguments, depends=_ended([train])),
-        ]
+        needs = " && ".join(f"{step_name('train', other)}.Succeeded" for other in job.needs if other in jobs)
+        task = step_name("train", job.name)
+        tasks.append(Task(name=task, template=trainers[job.name], arguments=arguments, depends=needs or None))
     return [
         DAG(name=name, inputs=[Parameter(name="ids")], tasks=[each], parallelism=parallel, fail_fast=False),
         DAG(name=f"{name}-point", inputs=[Parameter(name="point")], tasks=[*tasks], fail_fast=False),

@@ -11,9 +11,11 @@ from trainlane.configs.plan import Bundle, Origin, Plan
 from trainlane.core.records import bundle_codec, contracts, labels
 from trainlane.pipelines.argo import dag, form
 
+_FIRST_STEPS = ("prepare", "pin-inputs")
 
-def workflow(bundle: Bundle, plan: Plan, name: str | None = None) -> dict[str, Any]:
-    settings = _settings(bundle, plan)
+
+def workflow(bundle: Bundle, plan: Plan, name: str | None = None, *, proven: bool = False) -> dict[str, Any]:
+    settings = _settings(bundle, plan, proven)
     if bundle.resumes:
         settings["labels"] |= {contracts.RUN_LABEL: bundle.resumes}
     settings |= {"name": name} if name else {"generate_name": f"{plan.pipeline.name}-"}
@@ -33,7 +35,7 @@ def bundle_of(found: Mapping[str, Any]) -> Bundle:
     spec = found.get("status", {}).get("storedWorkflowTemplateSpec") or found["spec"]
     for template in spec.get("templates", []):
         for variable in template.get("container", {}).get("env", []):
-            if (template["name"], variable["name"]) == ("prepare", bundle_codec.BUNDLE_VARIABLE):
+            if template["name"] in _FIRST_STEPS and variable["name"] == bundle_codec.BUNDLE_VARIABLE:
                 return bundle_codec.with_form_values(bundle_codec.decode(variable["value"]), found)
     raise InputError(f"the Workflow {found['metadata'].get('name')} was not made from a pipeline file")
 
@@ -46,7 +48,7 @@ def _with_origin(made: dict[str, Any], bundle: Bundle) -> dict[str, Any]:
     return made
 
 
-def _settings(bundle: Bundle, plan: Plan) -> dict[str, Any]:
+def _settings(bundle: Bundle, plan: Plan, proven: bool = False) -> dict[str, Any]:
     cluster, description = bundle.cluster, plan.pipeline.description
     kept_s = cluster.workflows_kept_s()
     return {
@@ -58,5 +60,5 @@ def _settings(bundle: Bundle, plan: Plan) -> dict[str, Any]:
         "ttl_strategy": None if kept_s is None else m.TTLStrategy(seconds_after_completion=kept_s),
         "entrypoint": dag.ENTRYPOINT,
         "on_exit": dag.EXIT_HANDLER,
-        "templates": dag.templates(bundle, plan),
+        "templates": dag.templates(bundle, plan, proven=proven),
     }

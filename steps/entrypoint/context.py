@@ -35,6 +35,26 @@ def parameter(name: str) -> str:
     return os.environ.get(variable(name), "")
 
 
+def also_runs(step: str) -> bool:
+    """Return whether this pod runs that step beside its own."""
+    return step in parameter("also").split()
+
+
+@contextmanager
+def secrets_under(prefix: str) -> Iterator[None]:
+    """Give the variables under a prefix their own names for a while, as in a pod that has no others."""
+    found = {
+        name.removeprefix(prefix): value for name, value in os.environ.items() if name.startswith(prefix)
+    }
+    added = {name: value for name, value in found.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
 @dataclass(frozen=True)
 class StepContext:
     volume: Path

@@ -5,8 +5,11 @@ Each function imports only what it needs, since every pod pays for its imports.
 
 import os
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,19 +25,35 @@ from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import JobRequest
 from trainlane.core.records.progress import JobProgress
 from trainlane.core.records.repeats import NOT_NEEDED
-from trainlane.core.records.results import TrainState
+from trainlane.core.records.results import Failure, TrainState
 from trainlane.steps.entrypoint import file_server, standalone
-from trainlane.steps.entrypoint.context import OUTPUTS, StepContext, parameter, stop_signal
+from trainlane.steps.entrypoint.context import (
+    OUTPUTS,
+    StepContext,
+    also_runs,
+    parameter,
+    secrets_under,
+    stop_signal,
+)
 
 log = partial(print, file=sys.stderr, flush=True)
+_show = partial(print, flush=True)
+
+
+def _say(message: str) -> None:
+    """Print a line that is marked as ours, among a job's."""
+    _show(f"trainlane: {message}")
 
 
 def prepare(pod: StepContext) -> None:
     """Fail if the cluster could never start the run. It mounts no volume, to report a missing claim."""
+    _check_cluster(_load(pod))
+
+
+def _check_cluster(loaded: LoadedPipeline) -> None:
     from trainlane.core.kube.client import Kube
     from trainlane.steps.prepare.step import cluster_problems
 
-    loaded = _load(pod)
     for warning in loaded.plan.warnings:
         log(f"warning: {warning}")
     if problems := cluster_problems(loaded.plan, loaded.bundle.cluster, Kube(), os.environ):
@@ -50,6 +69,8 @@ def pin_inputs(pod: StepContext) -> None:
     from trainlane.steps.train.turns import Turns, turn_order
 
     loaded = _load(pod)
+    if also_runs("prepare"):
+        _check_cluster(loaded)
     if warning := mount_warning(pod.volume):
         log(f"warning: {warning}")
     started_at = clock.timestamp()
@@ -68,7 +89,7 @@ def pin_inputs(pod: StepContext) -> None:
         raise
     Turns(pod.volume, pod.run, pod.owner).set_order(turn_order(loaded.plan, work.points))
     inputs = {section: pod_ids(pod.run, ids, pod.volume) for section, ids in work.inputs.items()}
-    pod.answer({REVISIONS_OUTPUT: work.revisions})
+    pod.answer({REVISIONS_OUTPUT: work.revisions, "one-point": len(work.points) == 1})
     pod.answer({**inputs, "once": work.once, "points": work.points, "run": pod.run})  # type: ignore[dict-item]
 
 
@@ -87,6 +108,27 @@ def stage(section: Section, pod: StepContext) -> None:
 
 
 def train(pod: StepContext) -> None:
+    """Run a job. In a pipeline, go on to collect it, and to report a run that this has completed."""
+    from trainlane.steps.train.step import LauncherInterruptedError
+    from trainlane.steps.train.turns import Turns
+
+    request, stopping = _train_request(pod), stop_signal()
+    with secrets_under(contracts.TRAINING_PREFIX):
+        failure = _train(pod, request, stopping)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # what follows can be ended at any point, and done again
+    if also_runs("collect") and not (failure and (stopping.is_set() or failure.cause == "stopped")):
+        if stopping.is_set():
+            raise LauncherInterruptedError("the train step was ended before it had collected its job")
+        # A job that failed in training says so, whatever else then goes wrong.
+        with secrets_under(contracts.COLLECTING_PREFIX), suppress(*[WorkError] if failure else []):
+            _collect(pod, request, _say)
+            if also_runs("report") and not failure and Turns(pod.volume, pod.run, pod.owner).is_alone():
+                report(pod, _say)
+    if failure:
+        raise WorkError(failure.message)
+
+
+def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> Failure | None:
     from trainlane.core.kube import workflow
     from trainlane.core.kube.client import Kube
     from trainlane.steps.train import step
@@ -94,28 +136,27 @@ def train(pod: StepContext) -> None:
     from trainlane.steps.train.repeats import should_run
     from trainlane.steps.train.turns import Turns, Waiter
 
-    request = _train_request(pod)
     folder = pod.volume / request.folder
     if not parameter("point"):
         request.save(folder / contracts.REQUEST_FILE)
     pod.answer({"folder": str(folder), "output": f"{folder}/output", "checkpoints": f"{folder}/checkpoints"})
     backend = choose_backend(request.cluster, pod.owner)
-    show, stopping = partial(print, flush=True), stop_signal()
 
     def ended_points() -> set[str]:
         return workflow.ended_points(Kube(), request.cluster.namespace, pod.owner)
 
-    turns, waiter = Turns(pod.volume, pod.run, pod.owner), Waiter(ended_points, show, stopping)
+    turns, waiter = Turns(pod.volume, pod.run, pod.owner), Waiter(ended_points, _show, stopping)
     turns.await_earlier_repeats(request, waiter)
     if not should_run(request, pod.volume):
         turns.record_collected(request)
         reason = TrainState.require(folder / contracts.TRAINING_FILE).failure or NOT_NEEDED
-        show(f"trainlane: {reason.message}\n{JobProgress(needed=False).to_line()}")
-        return
+        _say(f"{reason.message}\n{JobProgress(needed=False).to_line()}")
+        return None
     with turns.take(request, waiter):
-        training = step.train(request, pod.volume, pod.owner, backend, show, stopping)
-    if training.status != "succeeded":
-        raise WorkError(training.failure.message if training.failure else "the job did not finish")
+        training = step.train(request, pod.volume, pod.owner, backend, _show, stopping)
+    if training.status == "succeeded":
+        return None
+    return training.failure or Failure(message="the job did not finish")
 
 
 def stacks(pod: StepContext) -> None:
@@ -126,13 +167,15 @@ def stacks(pod: StepContext) -> None:
 
 
 def collect(pod: StepContext) -> None:
+    planned = parameter("point")
+    _collect(pod, _planned_request(pod) if planned else standalone.job_to_collect(parameter, pod.volume), log)
+
+
+def _collect(pod: StepContext, request: JobRequest, log: Callable[[str], None]) -> None:
     from trainlane.analysis.runs.verdict import lets_later_jobs_run
     from trainlane.steps.collect import step
     from trainlane.steps.train.turns import Turns
 
-    request = (
-        _planned_request(pod) if parameter("point") else standalone.job_to_collect(parameter, pod.volume)
-    )
     try:
         result = step.collect(request, pod.volume, log)
     finally:
@@ -143,7 +186,7 @@ def collect(pod: StepContext) -> None:
         raise WorkError(result.failure.message if result.failure else f"the job {result.status}")
 
 
-def report(pod: StepContext) -> None:
+def report(pod: StepContext, log: Callable[[str], None] = log) -> None:
     from trainlane.steps.report import step
     from trainlane.steps.report.argo_outputs import bounded_summary, headline
     from trainlane.steps.report.keep_workflow import settle_expiry

@@ -1,9 +1,9 @@
 """Makes a sweep's points take turns with the devices, so that the next one starts the moment the last ends.
 
-Argo takes many seconds from one point's job to the next one's train step. So it is told to start twice as
-many points as `sweep.parallel`, and a train step waits here until fewer than `parallel` of the points before
-its own are unfinished. That needs no lock: points never become unfinished again, so those that run are always
-among the first `parallel` unfinished ones.
+Argo takes many seconds from one point's job to the next one's train step. So it is told to start more points
+than `sweep.parallel`, and a train step waits here until fewer than `parallel` of the points before its own
+are unfinished. That needs no lock: points never become unfinished again, so those that run are always among
+the first `parallel` unfinished ones.
 
 A repeat that may not be needed first waits here for the results of the repeats before it.
 """
@@ -35,8 +35,11 @@ _Needs = dict[str, list[str]]
 
 
 def points_started(parallel: int) -> int:
-    """Return Argo's parallelism for the points, which includes those that wait for their turn."""
-    return 2 * parallel
+    """Return Argo's parallelism for the points, which includes those that wait for their turn.
+
+    Replacing a point that has ended takes Argo longer than a short job lasts, so at least two wait.
+    """
+    return parallel + max(parallel, 2)
 
 
 class TurnOrder(Stored):
@@ -80,8 +83,11 @@ class Turns:
         return self.volume / contracts.run_folder(self.run) / ".turns" / self.owner.uid
 
     def set_order(self, order: TurnOrder) -> None:
-        if len(order.points) > order.parallel or RepeatPlan.path(self.volume, self.run).exists():
-            order.save(self._folder / _ORDER_FILE)
+        order.save(self._folder / _ORDER_FILE)
+
+    def is_alone(self) -> bool:
+        """Return whether the Workflow runs no more than one point."""
+        return len(TurnOrder.require(self._folder / _ORDER_FILE).points) <= 1
 
     @contextmanager
     def take(self, request: JobRequest, waiter: Waiter) -> Iterator[None]:

@@ -98,7 +98,10 @@ def test_a_laptop_reads_progress_from_the_train_steps_log(argo):
     assert trainlane("logs", "w").stdout == "hi\n"
 
     missed = pod_node("w", "collect", "Failed", 2, message="loss is above 1")
-    argo.script = [workflow("w", nodes=[trained])] * 3 + [workflow("w", "Failed", [trained, missed])]
+    collecting = pod_node("w", "collect", "Pending", 2)  # in a pod of its own, as earlier releases ran it
+    argo.script = [workflow("w", nodes=[trained, collecting])] * 3 + [
+        workflow("w", "Failed", [trained, missed])
+    ]
     lines = [line[10:] for line in trainlane("watch", "w", status=1).stderr.splitlines()]
     assert [line for line in lines if "hang" not in line] == [
         "train: running, attempt 2, step 7, loss 1.500, devices 93% 410 W",

@@ -151,3 +151,26 @@ def test_prepare_names_a_missing_claim_and_secret_before_anything_is_staged(site
     assert "no-token" in failed.stderr
     (workflow,) = site.get("workflows")
     assert pod_nodes(workflow, "pin-inputs") == []
+
+
+def test_a_second_run_needs_two_pods_and_a_claim_that_has_gone_is_still_named(installed):
+    site, kubeconfig = installed, {"ARGO_SERVER": None}
+    (site.folder / "short.yaml").write_text("""name: short\njobs: {train: {run: 'echo "loss: 0.5"'}}\n""")
+
+    def run(status=0):
+        done = site.trainlane("submit", "short.yaml", "--wait", "--json", env=kubeconfig, status=status)
+        result = json.loads(done.stdout)
+        nodes = site.get("workflow", result["run"])["status"]["nodes"].values()
+        return result, sorted(node["templateName"] for node in nodes if node["type"] == "Pod")
+
+    assert run()[1] == ["pin-inputs", "prepare", "train"]
+    result, pods = run()
+    assert (result["status"], pods) == ("succeeded", ["pin-inputs", "train"])
+    assert json.loads(stored(site, f"store/runs/{result['run']}/results.json"))["status"] == "succeeded"
+
+    site.kubectl("delete", "pvc", site.claim, "--wait=false")
+    result, pods = run(status=1)
+    assert (pods, f"PersistentVolumeClaim {site.claim}" in result["errors"][0]) == (
+        ["clean-up", "prepare"],
+        True,
+    )

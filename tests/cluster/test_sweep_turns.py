@@ -41,7 +41,7 @@ def test_a_point_keeps_its_turn_over_its_jobs_and_gives_it_up_when_one_fails(sit
 def test_a_stop_starts_no_job_of_a_point_that_was_waiting(site):
     run = Run(site, {"train": {"run": "echo training; sleep 3600"}}, sweep={"repeats": 3})
     run.until(lambda: list(site.volume.glob("runs/*/*/train/attempt-1/node-0.log")), "the first job")
-    run.until(lambda: len(list(site.volume.glob("runs/*/.turns/*/*.waiting"))) == 2, "the next point to wait")
+    run.until(lambda: "not its turn" in site.trainlane("status", run.name).stdout, "the next point to wait")
     site.trainlane("stop", run.name)
     run.await_end()
     assert (len(list(site.volume.glob("runs/*/*/train/attempt-*"))), run.objects()) == (1, [])

@@ -58,10 +58,10 @@ def look_at_the_run(page, pictures):
     def node(name):
         return page.locator(f".graph g:has(> title:has-text('({name})')) .node")
 
-    for name in ("prepare", "train", "collect", "report"):
+    for name in ("prepare", "pin-inputs", "train"):
         expect(node(name)).to_have_class(re.compile("Succeeded"))
 
-    node("report(0)").click()
+    node("train(0)").click()
     page.get_by_text("Inputs/Outputs").click()
     expect(page.locator(".workflow-node-info")).to_contain_text(
         re.compile(r"loss\s*0\.25\s*step_time_s\s*0\.5")

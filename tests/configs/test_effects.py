@@ -100,8 +100,7 @@ def test_each_step_gets_the_clusters_account_and_image_and_only_the_secrets_it_n
 
     for name, secrets in {
         "download-model": {"storage", "hub"},
-        "train": {"pai", "jobs"},
-        "collect": {"storage", "jobs"},
+        "train": {"pai", "jobs", "storage", "hook"},
         "report": {"storage", "jobs", "hook"},
     }.items():
         container = steps[name]["container"]
@@ -109,11 +108,13 @@ def test_each_step_gets_the_clusters_account_and_image_and_only_the_secrets_it_n
         assert {source["secretRef"]["name"] for source in container["envFrom"]} == secrets
 
 
-@pytest.mark.parametrize(("more", "at_once"), [("", 1), ("sweep: {repeats: 5, parallel: 3}", 3)])
-def test_argo_starts_as_many_points_as_may_run_and_as_many_again_to_wait(loaded, more, at_once):
+@pytest.mark.parametrize(
+    ("more", "at_once", "started"), [("", 1, 3), ("sweep: {repeats: 5, parallel: 3}", 3, 6)]
+)
+def test_argo_starts_as_many_points_as_may_run_and_more_to_wait(loaded, more, at_once, started):
     plan = loaded(JOB + more).plan
     assert turn_order(plan, [point.id for point in plan.points]).parallel == at_once
-    assert argo_templates(loaded(JOB + more))["sweep"]["parallelism"] == 2 * at_once
+    assert argo_templates(loaded(JOB + more))["sweep"]["parallelism"] == started
 
 
 def test_a_local_run_has_parallel_points_at_work_together(run, tmp_path):

@@ -48,7 +48,7 @@ class Cluster:
         for point in work["once"] + work["points"]:
             for job in loaded.plan.runnable[0].jobs.values():
                 if job.once == (point in work["once"]):
-                    for step in ("train", "collect"):
+                    for step in ("train", "collect"):  # apart, which asks more of the caches than one pod
                         with suppress(WorkError):
                             self._step(step, point=point, job=job.name)
         with suppress(WorkError):

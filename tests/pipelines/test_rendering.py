@@ -131,7 +131,28 @@ def test_the_clusters_side_reaches_every_step(loaded):
         "nodeSelector": {"pool": "cpu"},
     }
     assert "keys" in str(staging["container"]["envFrom"])
-    assert "keys" not in str(train)
+    assert [each.get("prefix") for each in train["container"]["envFrom"]] == ["TRAINLANE_COLLECTING_"]
+
+
+@pytest.mark.parametrize(
+    ("more", "reporting"),
+    [
+        ("jobs: {train: {run: x}}", ["train"]),
+        ("jobs: {a: {run: x, once: true}, b: {run: x}, c: {run: x}}", ["train-c"]),
+        ("jobs: {a: {run: x}, b: {run: x, needs: []}}", []),
+        ("jobs: {a: {run: x, once: true}}", []),
+        ("jobs: {train: {run: x}}\nsweep: {repeats: 2}", []),
+    ],
+)
+def test_only_a_job_that_follows_all_others_may_take_the_place_of_the_report(loaded, more, reporting):
+    (published,) = render(loaded(f"name: a\n{more}"))
+
+    tasks = [task for each in published["spec"]["templates"] for task in each.get("dag", {}).get("tasks", [])]
+    reports = [
+        task for task in tasks if "summary" in str(template(published, task["template"]).get("outputs"))
+    ]
+    assert [task["name"] for task in reports] == ["report", *reporting]
+    assert ("when" in reports[0]) == bool(reporting)
 
 
 def test_a_packed_folder_leaves_out_what_git_would_and_keeps_modes(loaded, tmp_path):

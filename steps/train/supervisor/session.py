@@ -11,6 +11,7 @@ from trainlane.steps.train.attempt_spec import AttemptSpec
 from trainlane.steps.train.backends.protocol import Backend
 
 _LONGEST_OUTAGE_S = 3600
+_NAP_S = 0.25
 
 
 class LauncherInterruptedError(WorkError):
@@ -31,14 +32,16 @@ class BackendSession:
         """Print a status message, marked as ours among the job's lines."""
         self.write_line(f"trainlane: {message}")
 
-    def pause(self) -> None:
-        """Sleep until the next poll, or until a signal.
+    def pause(self, ends_early: Callable[[], bool] = bool) -> None:
+        """Sleep until the next poll, or until a signal or `ends_early`.
 
         Event.wait would deadlock with a signal handler that sets the event while this thread holds its lock.
         """
         until = time.monotonic() + self.backend.poll_s
         while not self.stopping.is_set() and (left := until - time.monotonic()) > 0:
-            time.sleep(min(left, 0.1))
+            time.sleep(min(left, _NAP_S))
+            if ends_early():
+                return
 
     def note_outage(self, error: TransientError) -> None:
         """Report an outage once. Raises LauncherInterruptedError if it lasts too long, or after a signal."""

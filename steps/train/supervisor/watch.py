@@ -1,11 +1,12 @@
 """The watch loop: from submitting an attempt to seeing it end."""
 
+import os
 import time
 from contextlib import suppress
 
 from trainlane.configs.errors import TrainlaneError, TransientError
 from trainlane.core import clock
-from trainlane.core.nfs import fresh
+from trainlane.core.nfs import fresh, revalidate
 from trainlane.core.records.results import Failure
 from trainlane.steps.train import causes, job_output
 from trainlane.steps.train.backends.protocol import NotYetError, Observation
@@ -18,6 +19,7 @@ from trainlane.steps.train.supervisor.step_limit import StepLimit
 _ASK_IF_OVER_S = 20
 # How often to check metric files and pod logs within one `stall_timeout`.
 _OTHER_OUTPUT_CHECKS = 10
+_QUICK_POLLS = 16
 _PROGRESS_ADVICE = "If start-up, an evaluation or a checkpoint takes this long, raise `progress_timeout`."
 
 
@@ -36,6 +38,8 @@ class Watch:
         self._ask_if_over_at = self._other_output_checked_at = self._output_at
         self._other_output: object = None
         self._steps_counted, self._limit = 0, StepLimit(attempt)
+        # Each lists every pod of the job, so a large one gets fewer.
+        self._quick_polls = _QUICK_POLLS // (1 + self._spec.job.nodes // 16)
 
     def until_it_ends(self) -> Observation:
         """Return the observation, `succeeded` or `failed`, with which the attempt ended."""
@@ -48,7 +52,15 @@ class Watch:
                     return ended
             except TransientError as error:
                 self._session.note_outage(error)
-            self._session.pause()
+            self._session.pause(self._is_about_to_end)
+
+    def _is_about_to_end(self) -> bool:
+        """Return whether to poll at once: a pod ends a moment after its command has written its status."""
+        revalidate(self._folder.path)
+        if not (self._quick_polls and os.path.lexists(self._folder.log(0).with_suffix(".exit"))):
+            return False
+        self._quick_polls -= 1
+        return True
 
     def _read_output(self) -> None:
         if self._tailer.poll():

@@ -55,6 +55,14 @@ def test_a_nan_gradient_norm_counts_only_beside_a_loss_of_zero(loss, length):
     assert log.nonfinite.length == length
 
 
+def test_a_step_and_its_total_alone_are_progress_and_hide_no_other_format():
+    log = LiveLog()
+    log.feed(b'{"step": 7, "total_steps": 20}\n')
+    assert (log.latest.step, log.total_steps) == (7, 20)
+    log.feed(b"{'loss': 2.5, 'grad_norm': 1.0, 'learning_rate': 0.1, 'epoch': 0.1}\n")
+    assert log.latest.loss == 2.5
+
+
 def test_patterns_give_the_steps():
     log = LiveLog(patterns={"step": r"it=(\d+)", "loss": r"l=(\S+)"})
     assert [record[:2] for record in in_pieces(log, "it=1\nl=3\nit=2 l=2\n")][-1] == (2, 2)

@@ -31,7 +31,7 @@ def test_a_token_from_the_argo_ui_is_refused_but_a_stored_run_with_one_resumes(t
     token = "hf_" + "aB3" * 11
     (tmp_path / "p.yaml").write_text("name: p\nparams: {P: x}\njobs: {train: {run: x, image: i}}")
     bundle = load_pipeline(tmp_path / "p.yaml", cluster()).bundle
-    form = {"spec": {"arguments": {"parameters": [{"name": "P", "value": token}]}}}
+    form = {"metadata": {}, "spec": {"arguments": {"parameters": [{"name": "P", "value": token}]}}}
     monkeypatch.setattr(main, "_workflow", lambda _: form)
 
     with pytest.raises(InputError, match=r"P: holds a token.*`secrets`") as caught:

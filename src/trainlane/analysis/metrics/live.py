@@ -93,6 +93,9 @@ class LiveLog:
                 for later in names[names.index(name) + 1 :]:
                     if not (waits_for_loss and later == "generic"):
                         del self._parsers[later]
+        # A step and its total show progress, but are too little to rule another format out.
+        if not found and (own := self._parsers.get("trainlane")) and own.current().total_steps:
+            found["trainlane"] = own
         name = "generic" if "generic" in found else next(iter(found), "")
         is_alive = lives < sum(parser.signs_of_life for parser in self._parsers.values())
         is_alive |= any(

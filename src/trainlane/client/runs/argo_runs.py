@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from trainlane.analysis.runs.main_result import main_result
 from trainlane.client.argo.apply import Change, publish
 from trainlane.client.argo.connection import connect, with_namespace
+from trainlane.client.argo.proven import is_proven
 from trainlane.client.argo.reconnect import with_reconnect
 from trainlane.client.argo.transport import Manifest
 from trainlane.client.runs.job_states import ArgoJobs, JobSpecs, JobState
@@ -63,7 +64,8 @@ class ArgoRuns(Runs):
         from trainlane.pipelines.packing import pack
 
         loaded.require_complete()
-        return self.create(workflow(pack(signed(loaded), upload=True), loaded.plan, name), log)
+        bundle = pack(signed(loaded), upload=True)
+        return self.create(workflow(bundle, loaded.plan, name, proven=is_proven(bundle.cluster)), log)
 
     def apply(self, loaded: LoadedPipeline, *, force: bool = False, dry_run: bool = False) -> list[Change]:
         """Publish the pipeline for the Argo UI, and bring its schedule in line with the file."""
@@ -205,7 +207,7 @@ class ArgoRuns(Runs):
         if not state.pipeline:
             raise InputError(f"{run} was not made from a pipeline file; `argo retry {run}` runs it again")
         bundle, plan = amend(self.bundle(state).model_copy(update={"resumes": state.run}), changes)
-        return self.create(workflow(bundle, plan), log)
+        return self.create(workflow(bundle, plan, proven=is_proven(bundle.cluster)), log)
 
     def rerun(self, run: str, new: Rerun, log: Log) -> RunState:
         loaded = self.rerun_of(self.state(run), new)

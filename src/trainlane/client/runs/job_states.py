@@ -107,15 +107,14 @@ class ArgoJobs:
         due = [step for step in latest if self._logs[step.id].is_due(step)]
         with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
             list(pool.map(lambda step: self._read_log(run.name, step), due))
-        collected = {(step.point, step.name): step.status for step in run.steps if step.ended}
-        uncollected: RunStatus = "unfinished" if run.ended else "running"
+        by_name = {(step.point, step.name): step for step in run.steps}
 
         def state(step: StepState) -> JobState:
             job, progress, status = str(step.job), self._logs[step.id].progress, step.status
             if status == "running" and progress.waiting:
                 status = "pending"
-            elif status == "succeeded":
-                status = collected.get((step.point, step_name("collect", job)), uncollected)
+            elif status == "succeeded" and (collect := by_name.get((step.point, step_name("collect", job)))):
+                status = collect.status if collect.ended else "running"
             return JobState(step.point, job, status, progress)
 
         return [state(step) for step in steps if self._logs[step.id].progress.needed]

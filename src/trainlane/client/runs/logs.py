@@ -25,7 +25,9 @@ from trainlane.core.records.progress import LINE_PREFIX
 Emit = Callable[[str, str], None]
 _NODE_PREFIX = re.compile(r"\[([\w-]+)\] ")
 # What Argo's executor writes into the main container's log, and the lines that `watch` reads.
-_NOT_FOR_PEOPLE = re.compile(rf"time=\S+ level=(?i:info|debug) msg=.* argo=true\b|{LINE_PREFIX}")
+_NOT_FOR_PEOPLE = re.compile(
+    rf'time=\S+ level=(?:(?i:info|debug) msg=|\w+ msg="cannot save artifact).* argo=true\b|{LINE_PREFIX}'
+)
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,11 @@ class Kube:
             if not query["continue"]:
                 return items
 
+    def has_any(self, api_version: str, plural: str, namespace: str, *, labels: str, fields: str) -> bool:
+        """Return whether an object matches, without fetching all that do."""
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": 1}
+        return bool(self._call("GET", _path(api_version, plural, namespace), query).get("items"))
+
     def create(
         self, plural: str, body: Mapping[str, Any], namespace: str | None = None, *, dry_run: bool = False
     ) -> Object:

@@ -25,6 +25,7 @@ PIPELINE_LABEL = "trainlane/pipeline"
 RUN_LABEL = "trainlane/run"
 OWNER_LABEL = "trainlane/owner"  # the Workflow's UID
 JOB_LABEL = "trainlane/job"  # one attempt's Kubernetes name
+SETTINGS_LABEL = "trainlane/settings"  # on a pin-inputs pod: `settings_digest` of its cluster
 
 # A step's exit status. Argo retries a step only when it ends in some other way.
 EXIT_FAILED = 1
@@ -33,6 +34,9 @@ EXIT_BAD_INPUT = 2
 # Steps get the keys of the cluster's `secrets.jobs` under this prefix, to check for and to mask.
 JOB_SECRET_PREFIX = "TRAINLANE_SECRET_"
 NOTIFY_PREFIX = "TRAINLANE_NOTIFY_"
+# A pod that trains and then collects has the Secrets of each under a prefix, since their keys' names overlap.
+TRAINING_PREFIX = "TRAINLANE_TRAINING_"
+COLLECTING_PREFIX = "TRAINLANE_COLLECTING_"
 
 # The Workflow's outputs, beside `summary` and `run`.
 HEADLINE_METRICS = tuple(name for name, spec in METRICS.items() if spec.is_output)
@@ -264,6 +268,11 @@ def stage_result_file(run: str, path: str) -> str:
 def notify_prefix(channel: str) -> str:
     """Return the prefix of the variables that hold a channel's `URL` and `SIGNING_KEY`."""
     return f"{NOTIFY_PREFIX}{channel.upper().replace('-', '_')}_"
+
+
+def settings_digest(cluster: Cluster) -> str:
+    """Return a label value that is equal for pods with the same image, volume, account and patch."""
+    return digest([cluster.steps_image(), cluster.model_dump(mode="json")])[:16]
 
 
 def digest(value: Any) -> str:
