@@ -98,7 +98,11 @@ def staging_secrets(cluster: Cluster) -> list[tuple[str | None, str | None]]:
 
 
 def training_secrets(cluster: Cluster) -> list[tuple[str | None, str | None]]:
-    return [(cluster.secrets.pai, None), (cluster.secrets.jobs, contracts.JOB_SECRET_PREFIX)]
+    return [
+        (cluster.secrets.pai, contracts.TRAINING_PREFIX),
+        (cluster.secrets.jobs, contracts.JOB_SECRET_PREFIX),
+        (cluster.secrets.storage, contracts.COLLECTING_PREFIX),
+    ]
 
 
 def collecting_secrets(cluster: Cluster) -> list[tuple[str | None, str | None]]:

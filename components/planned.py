@@ -53,15 +53,12 @@ class PlannedSteps:
 
     def train(self, name: str = "train", *, reports: bool = False) -> Container:
         """It also collects its job. With `reports`, it then reports a run that has one point."""
-        named = self.bundle.cluster.secrets
         template = self._step(
             "train",
             inputs=[Parameter(name="point"), Parameter(name="job")],
             outputs=self._report_outputs() if reports else [],
             secrets=[
-                (named.pai, contracts.TRAINING_PREFIX),
-                (named.jobs, contracts.JOB_SECRET_PREFIX),
-                (named.storage, contracts.COLLECTING_PREFIX),
+                *container.training_secrets(self.bundle.cluster),
                 *(self._report_secrets(contracts.COLLECTING_PREFIX) if reports else []),
             ],
             also=["collect", "report"] if reports else ["collect"],

@@ -61,7 +61,7 @@ def train(cluster: Cluster) -> Container:
 
 
 def collect(cluster: Cluster) -> Container:
-    """Read a job's metrics, judge `expect`, and upload. Takes `folder`; gives `metrics` and `status`."""
+    """Read a job's metrics, judge, upload and report. Takes `folder`; gives `metrics` and `status`."""
     return step_container(
         "collect",
         cluster,

@@ -214,7 +214,7 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
       labels:
-        trainlane/settings: a5d11fca5f430472
+        trainlane/settings: "279adeecf080b3ed"
     name: pin-inputs
     outputs:
       parameters:

@@ -220,6 +220,11 @@ spec:
         value: '{{node.name}}'
       - name: TRAINLANE_STEP_BUNDLE
         value: (left out)
+      envFrom:
+      - prefix: TRAINLANE_COLLECTING_
+        secretRef:
+          name: oss-keys
+          optional: true
       image: registry.example.com/trainlane:example
       resources:
         limits:

@@ -39,7 +39,10 @@ class JobTiming:
             last_sign = progress[-1].time if progress else started or submitted
             ended = max(clock.epoch(attempt.finished_at) if attempt.finished_at else last_sign, submitted)
             started = min(max(started or ended, submitted), ended)
-            follows = index > 0 and attempt.owner == attempts[index - 1].owner
+            follows = index > 0 and (attempt.owner, attempt.round) == (
+                attempts[index - 1].owner,
+                attempts[index - 1].round,
+            )
             is_clean = attempt is attempts[-1] and self._job.training.status == "succeeded"
             times.append(AttemptTimes(attempt.number, submitted, started, ended, progress, follows, is_clean))
         if (account := account_for_time(times, warmup_share)) is None:

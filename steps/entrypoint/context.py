@@ -21,6 +21,12 @@ _TERMINATION_LOG = Path("/dev/termination-log")
 _MAX_MESSAGE = 1000
 
 
+class TryAgainError(WorkError):
+    """Ends a step with a status that makes Argo run it again."""
+
+    exit_status = os.EX_TEMPFAIL
+
+
 def steps_command(*arguments: str) -> list[str]:
     """Return the command line that runs `trainlane ARGUMENTS` in the steps' image."""
     return ["trainlane", *arguments]

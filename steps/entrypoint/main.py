@@ -8,13 +8,13 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainlane.configs.errors import TrainlaneError, WorkError
+from trainlane.configs.errors import TrainlaneError, TransientError, WorkError
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
 from trainlane.configs.problems import ProblemsError
 from trainlane.configs.resolve.resolver import resolve
@@ -26,10 +26,11 @@ from trainlane.core.records.contracts import JobRequest
 from trainlane.core.records.progress import JobProgress
 from trainlane.core.records.repeats import NOT_NEEDED
 from trainlane.core.records.results import Failure, TrainState
-from trainlane.steps.entrypoint import file_server, standalone
+from trainlane.steps.entrypoint import file_server, retry, standalone
 from trainlane.steps.entrypoint.context import (
     OUTPUTS,
     StepContext,
+    TryAgainError,
     also_runs,
     parameter,
     secrets_under,
@@ -98,6 +99,7 @@ def stage(section: Section, pod: StepContext) -> None:
     from trainlane.steps.staging import step
 
     if name := parameter("input"):
+        retry.require_own_run(pod, _workflow(pod))
         pin = step.stage_in_pod(pod.run, name, pod.volume, log).pin
     else:
         spec = standalone.staging_input(parameter, pod.volume)
@@ -108,24 +110,50 @@ def stage(section: Section, pod: StepContext) -> None:
 
 
 def train(pod: StepContext) -> None:
-    """Run a job. In a pipeline, go on to collect it, and to report a run that this has completed."""
+    workflow = _workflow(pod)
+    pod = retry.in_this_round(pod, workflow)
+    if failure := _train_planned(pod, workflow) if parameter("point") else _train_called(pod):
+        raise WorkError(failure.message + retry.advice(failure, workflow, pod.run))
+
+
+def _train_planned(pod: StepContext, workflow: Mapping[str, Any]) -> Failure | None:
+    """Run a pipeline's job and collect it. If that has completed the run, report it."""
     from trainlane.steps.train.step import LauncherInterruptedError
     from trainlane.steps.train.turns import Turns
 
-    request, stopping = _train_request(pod), stop_signal()
-    with secrets_under(contracts.TRAINING_PREFIX):
-        failure = _train(pod, request, stopping)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # what follows can be ended at any point, and done again
-    if also_runs("collect") and not (failure and (stopping.is_set() or failure.cause == "stopped")):
-        if stopping.is_set():
-            raise LauncherInterruptedError("the train step was ended before it had collected its job")
-        # A job that failed in training says so, whatever else then goes wrong.
-        with secrets_under(contracts.COLLECTING_PREFIX), suppress(*[WorkError] if failure else []):
+    retry.take_up_run(pod, workflow)
+    request, stopping = _planned_request(pod), stop_signal()
+    failure = _train(pod, request, stopping)
+    if not also_runs("collect") or (failure and (stopping.is_set() or failure.cause == "stopped")):
+        return failure  # after a stop, the exit handler collects
+    if stopping.is_set():
+        raise LauncherInterruptedError("the train step was ended before it had collected its job")
+    with _collecting(failure):
+        _collect(pod, request, _say)
+        if also_runs("report") and not failure and Turns(pod.volume, pod.run, pod.owner).is_alone():
+            _report(pod, _say)
+    return failure
+
+
+def _train_called(pod: StepContext) -> Failure | None:
+    """Run a job of somebody's own DAG. No `collect` need follow one that fails, so that is reported here."""
+    from trainlane.steps.report.own_dag import add_job
+
+    request = _train_request(pod)
+    with secrets_under(contracts.COLLECTING_PREFIX):
+        add_job(request, pod.volume, pod.owner, _say)
+    if failure := _train(pod, request, stop_signal()):
+        with _collecting(failure):
             _collect(pod, request, _say)
-            if also_runs("report") and not failure and Turns(pod.volume, pod.run, pod.owner).is_alone():
-                report(pod, _say)
-    if failure:
-        raise WorkError(failure.message)
+    return failure
+
+
+@contextmanager
+def _collecting(failure: Failure | None) -> Iterator[None]:
+    """Turn from training to what follows it. A job's own failure stays the step's, whatever else fails."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # from here, the step can end at any point and run again
+    with secrets_under(contracts.COLLECTING_PREFIX), suppress(WorkError) if failure else nullcontext():
+        yield
 
 
 def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> Failure | None:
@@ -137,10 +165,7 @@ def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> 
     from trainlane.steps.train.turns import Turns, Waiter
 
     folder = pod.volume / request.folder
-    if not parameter("point"):
-        request.save(folder / contracts.REQUEST_FILE)
     pod.answer({"folder": str(folder), "output": f"{folder}/output", "checkpoints": f"{folder}/checkpoints"})
-    backend = choose_backend(request.cluster, pod.owner)
 
     def ended_points() -> set[str]:
         return workflow.ended_points(Kube(), request.cluster.namespace, pod.owner)
@@ -152,7 +177,8 @@ def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> 
         reason = TrainState.require(folder / contracts.TRAINING_FILE).failure or NOT_NEEDED
         _say(f"{reason.message}\n{JobProgress(needed=False).to_line()}")
         return None
-    with turns.take(request, waiter):
+    with turns.take(request, waiter), secrets_under(contracts.TRAINING_PREFIX):
+        backend = choose_backend(request.cluster, pod.owner)
         training = step.train(request, pod.volume, pod.owner, backend, _show, stopping)
     if training.status == "succeeded":
         return None
@@ -182,11 +208,20 @@ def _collect(pod: StepContext, request: JobRequest, log: Callable[[str], None]) 
         Turns(pod.volume, pod.run, pod.owner).record_collected(request)
     pod.answer({"status": result.status, "metrics": result.metrics})
     log(", ".join(f"{name} {value}" for name, value in result.metrics.items()) or "the logs hold no metrics")
+    if not parameter("point"):
+        from trainlane.steps.report.own_dag import report_if_complete
+
+        report_if_complete(request.run, pod.volume, pod.owner, log)
     if not lets_later_jobs_run(result) and result.cause != NOT_NEEDED.cause:
         raise WorkError(result.failure.message if result.failure else f"the job {result.status}")
 
 
-def report(pod: StepContext, log: Callable[[str], None] = log) -> None:
+def report(pod: StepContext) -> None:
+    retry.require_own_run(pod, _workflow(pod))
+    _report(pod, log)
+
+
+def _report(pod: StepContext, log: Callable[[str], None]) -> None:
     from trainlane.steps.report import step
     from trainlane.steps.report.argo_outputs import bounded_summary, headline
     from trainlane.steps.report.keep_workflow import settle_expiry
@@ -207,18 +242,20 @@ def report(pod: StepContext, log: Callable[[str], None] = log) -> None:
 
 
 def clean_up(pod: StepContext) -> None:
+    from trainlane.steps.report.argo_messages import show_cause
     from trainlane.steps.train.backends.choose import choose_platform
 
     bundle = pod.bundle()
     for removed in choose_platform(bundle.cluster).clean_up(pod.owner):
         log(f"removed {removed}")
-    status = _workflow(pod).get("status", {})
-    given = {each["name"] for each in status.get("outputs", {}).get("parameters", []) if each.get("value")}
+    workflow = _workflow(pod)
+    status, given = workflow.get("status", {}), retry.present_outputs(workflow)
     if "run" not in given:
         from trainlane.steps.report.notify import notify_early_failure
 
         notify_early_failure(pod.run, bundle, status, log)
     pod.answer({"unreported": "run" in given and "summary" not in given})
+    show_cause(workflow, log)
 
 
 def _train_request(pod: StepContext) -> JobRequest:
@@ -245,7 +282,10 @@ def _workflow(pod: StepContext) -> dict[str, Any]:
     from trainlane.core.kube.client import Kube
 
     kube = Kube()
-    found = kube.get("argoproj.io/v1alpha1", "workflows", str(pod.owner.workflow), kube.namespace)
+    try:
+        found = kube.get("argoproj.io/v1alpha1", "workflows", str(pod.owner.workflow), kube.namespace)
+    except TransientError as error:
+        raise TryAgainError(str(error)) from None
     if found is None:
         raise WorkError(f"the Workflow {pod.owner.workflow} has been deleted")
     return found

@@ -68,7 +68,9 @@ def job_request(given: Parameters, site: Bundle, volume: Path, run: str) -> JobR
         raise InputError(f"this call needs a value for {', '.join(missing)}")
     call = re.sub(r"\(\d+\)$", "", given("node"))  # Argo numbers the tries of one call
     point = plan.points[0]
-    point = point.model_copy(update={"id": f"{point.accelerator[:30]}-{digest(call)[:8]}"})
+    # Each call is a series of its own in the history, since nothing says that two train the same.
+    params = {"call": call.removeprefix(run).lstrip(".") or JOB}
+    point = point.model_copy(update={"id": f"{point.accelerator[:30]}-{digest(call)[:8]}", "params": params})
     return point_requests(run, plan.pipeline.name, point, site.cluster, _already_staged)[JOB]
 
 

@@ -30,6 +30,8 @@ from trainlane.steps.train.supervisor.session import BackendSession, LauncherInt
 from trainlane.steps.train.supervisor.watch import Watch
 
 __all__ = ["LauncherInterruptedError", "train"]
+# Of all nodes together. A kubelet keeps 10 MiB of a pod's log.
+_EARLIER_LOG_BYTES = 1024 * 1024
 
 
 def train(
@@ -63,6 +65,7 @@ class _Step:
 
     def run(self) -> TrainState:
         recorded = self.journal.state
+        self._show_earlier_rounds()
         if recorded.status == "succeeded":
             return recorded
         if not self._own_attempts() and (result := self._take_over()):
@@ -78,6 +81,24 @@ class _Step:
                 self._run_attempt(attempt)
         failure = self.journal.last.failure
         return self.journal.conclude("failed" if failure else "succeeded", failure)
+
+    def _show_earlier_rounds(self) -> None:
+        """Show the logs that Argo's Retry has taken from the UI, with the pods that had them."""
+        for attempt in self.journal.state.attempts:
+            if attempt.owner == self.owner.uid and attempt.round != self.owner.round:
+                self.session.log(f"before Retry, attempt {attempt.number} printed:")
+                nodes = self.request.job.nodes
+                folder = AttemptDir.of(self.volume / self.request.folder, attempt.number)
+                LogTailer(
+                    folder,
+                    self.session.write_line,
+                    self.secrets,
+                    prefixed=nodes > 1,
+                    on_output=lambda *_: None,
+                    catch_up_bytes=_EARLIER_LOG_BYTES // nodes,
+                ).finish()
+                ended = f"failed: {attempt.failure.message}" if attempt.failure else "ended there"
+                self.session.log(f"attempt {attempt.number} {ended}")
 
     def _take_over(self) -> TrainState | None:
         """End what an earlier owner left running. Returns the result if there is nothing to start."""
@@ -100,14 +121,17 @@ class _Step:
         return None
 
     def _own_attempts(self) -> list[Attempt]:
-        return [attempt for attempt in self.journal.state.attempts if attempt.owner == self.owner.uid]
+        return list(filter(self._is_own, self.journal.state.attempts))
+
+    def _is_own(self, attempt: Attempt) -> bool:
+        return (attempt.owner, attempt.round) == (self.owner.uid, self.owner.round)
 
     def _has_more_to_do(self) -> bool:
         own = self._own_attempts()
         if not own:
             return True
         last = self.journal.last
-        if last.owner != self.owner.uid or self.journal.state.status:
+        if not self._is_own(last) or self.journal.state.status:
             return False
         if not last.finished_at:
             return True
@@ -125,7 +149,7 @@ class _Step:
         note = job_folder.clear_for_attempt(self.request, self.volume, number) if number > 1 else None
         job_folder.make_folders(self.request, self.volume, number, shared=bool(self.owner.workflow))
         leftovers = once_output.count_files(self.volume / self.request.folder) if self.request.reuse else 0
-        attempt = self.journal.begin(self.owner.uid, leftovers, note)
+        attempt = self.journal.begin(self.owner.uid, leftovers, note, self.owner.round)
         if lost:
             self.journal.record_findings([lost])
             self.session.log(f"{lost.kind}: {lost.message}")

@@ -124,7 +124,7 @@ class Turns:
 
     def _record(self, request: JobRequest, stage: str) -> None:
         with suppress(OSError):  # no turns in this run, or a full volume: waiters then ask Argo
-            self._mark(request.point, request.job.name, stage).touch()
+            self._mark(request.point, request.job.name, stage).write_text(self.owner.round or "")
 
     def _wait(self, ahead: dict[str, _Needs], stage: str, limit: int, why: str, waiter: Waiter) -> None:
         """Wait until fewer than `limit` of the points `ahead` have not reached `stage`."""
@@ -154,17 +154,26 @@ class Turns:
         for job, needed in needs.items():  # each comes after those that it needs
             if lost.intersection(needed):
                 lost.add(job)
-            elif not self._mark(point, job, stage).exists():
+            elif not self._is_marked(point, job, stage):
                 return False
-            elif any(job in others for others in needs.values()) and self._has_failed(point, job):
+            elif any(job in others for others in needs.values()) and self._has_passed(point, job) is False:
                 lost.add(job)
         return True
 
-    def _has_failed(self, point: str, job: str) -> bool:
+    def _is_marked(self, point: str, job: str, stage: str) -> bool:
+        """A mark from before Argo's Retry holds only for a job that passed, since the others run again."""
+        try:
+            marked_in = self._mark(point, job, stage).read_text()
+        except FileNotFoundError:
+            return False
+        return marked_in == (self.owner.round or "") or bool(self._has_passed(point, job))
+
+    def _has_passed(self, point: str, job: str) -> bool | None:
+        """Return None for a job that has no result."""
         result = JobResult.load_intact(
             self.volume / contracts.job_folder(self.run, point, job) / contracts.RESULT_FILE
         )
-        return result is not None and result.status != "succeeded"
+        return result.status == "succeeded" if result else None
 
     def _mark(self, point: str, job: str, stage: str) -> Path:
         return self._folder / f"{point}.{job}.{stage}"

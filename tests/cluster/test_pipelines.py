@@ -129,6 +129,13 @@ def test_components_work_in_a_hand_written_dag(installed):
     assert len(logs) == 2
     assert all("config.json" in log and "part-0.txt" in log for log in logs)
 
+    run = workflow["metadata"]["name"]
+    for _ in ("with its Workflow", "without"):
+        (point,) = json.loads(site.trainlane("status", run, "--json").stdout)["result"]["points"]
+        assert (point["status"], point["jobs"]["train"]["metrics"]["loss"]) == ("succeeded", 2.5)
+        site.kubectl("delete", "workflow", run, "--ignore-not-found")
+    assert "part-0.txt" in site.trainlane("logs", run).stdout
+
 
 def test_the_installed_train_gives_each_accelerator_a_job_of_its_own(installed):
     installed.argo("submit", "--wait", EXAMPLES / "template_ref.yaml")

@@ -27,12 +27,15 @@ class Journal:
     def last(self) -> Attempt:
         return self.state.attempts[-1]
 
-    def begin(self, owner: str, leftovers: int = 0, note: str | None = None) -> Attempt:
+    def begin(
+        self, owner: str, leftovers: int = 0, note: str | None = None, round: str | None = None
+    ) -> Attempt:
         """Record a new attempt. Raises OSError if it cannot: a job that is not recorded must not start."""
         attempts = self.state.attempts
         attempt = Attempt(
             number=len(attempts) + 1,
             owner=owner,
+            round=round,
             submitted_at=clock.timestamp(),
             leftovers=leftovers,
             note=note,

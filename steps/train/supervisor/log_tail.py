@@ -35,12 +35,13 @@ class LogTailer:
         *,
         prefixed: bool,
         on_output: Callable[[int, bytes], None],
+        catch_up_bytes: int = _CATCH_UP_BYTES,
     ) -> None:
         """`on_output` takes a node's rank and its new whole lines."""
         self._folder, self._write_line, self._secrets, self._prefixed = folder, write_line, secrets, prefixed
         self._on_output = on_output
         self._logs: dict[Path, _Log] = {}
-        self._read_all(_CATCH_UP_BYTES)
+        self._read_all(catch_up_bytes)
 
     def poll(self) -> bool:
         """Show what is new. Returns whether there was any."""

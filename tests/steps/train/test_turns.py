@@ -114,3 +114,14 @@ def test_a_point_whose_steps_died_is_passed_once_argo_has_done_with_it(tmp_path)
     with turn(sweep(tmp_path, 1, {"a": ONE_JOB, "b": ONE_JOB}), "b", ended=lambda: {"a"}):
         pass
     assert [path.name for path in tmp_path.rglob("*.ended")] == ["b.train.ended"]
+
+
+def test_after_retry_the_points_that_failed_take_their_turns_anew(tmp_path):
+    points = {"a": ONE_JOB, "b": ONE_JOB}
+    assert may_start(sweep(tmp_path, 1, points), "a")
+    retried = Turns(tmp_path, "demo-1", OWNER.model_copy(update={"round": "later"}))
+    assert not may_start(retried, "b")
+
+    passed = JobResult(status="succeeded", accelerator="cpu", nodes=1, devices=0, params={})
+    passed.save(tmp_path / contracts.job_folder("demo-1", "a", "train") / contracts.RESULT_FILE)
+    assert may_start(retried, "b")

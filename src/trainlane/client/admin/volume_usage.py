@@ -144,7 +144,7 @@ def _read_whole(volume: Path, path: str) -> VolumeRun | None:
 
 
 def _read_without_record(volume: Path, path: str) -> VolumeRun | None:
-    """Read a run that has no run.json, as a hand-written DAG's has none."""
+    """Read a run that has no run.json, as a hand-written DAG's of release 0.1.0 has none."""
     files = list((volume / path).glob(f"*/*/{contracts.REQUEST_FILE}"))
     if not files:
         return None
@@ -165,7 +165,7 @@ def _unreported_state(owner: Owner) -> State:
 def _last_sign_of_life(folder: Path, files: list[Path]) -> datetime:
     """Return when a run last wrote anything.
 
-    A job may train for weeks after its run began, and `argo retry` trains on after a report.
+    A job may train for weeks after its run began.
     """
     logs = [log for job in folder.glob("*/*") for attempt in AttemptDir.all_in(job) for log in attempt.logs()]
     return max(map(changed_at, [*files, *logs]))

@@ -142,7 +142,9 @@ class ArgoRuns(Runs):
         if not workflow:
             return self.stored.result(run) if self.stored else None
         state, summary = run_state(workflow), global_output(workflow, "summary")
-        if not (state.ended and state.pipeline and summary):
+        if state.ended and not state.pipeline:
+            return self._of_own_dag(state)
+        if not (state.ended and summary):
             return None
         return self._whole(RunResult.parse(summary.encode(), f"the summary of {state.workflow}"))
 
@@ -204,8 +206,10 @@ class ArgoRuns(Runs):
 
         state = self.state(run)
         state.require_ended()
-        if not state.pipeline:
-            raise InputError(f"{run} was not made from a pipeline file; `argo retry {run}` runs it again")
+        record = self.stored.record(state.run) if self.stored and not state.workflow else None
+        if not state.pipeline or (record and record.own_dag):
+            again = f"`argo retry {run}` runs what is left" if state.workflow else "submit its file again"
+            raise InputError(f"{run} was not made from a pipeline file; {again}")
         bundle, plan = amend(self.bundle(state).model_copy(update={"resumes": state.run}), changes)
         return self.create(workflow(bundle, plan, proven=is_proven(bundle.cluster)), log)
 
@@ -271,6 +275,16 @@ class ArgoRuns(Runs):
             return workflow
         self.transport.find("Workflow", f"{RUN_LABEL}={name}")
         return self.transport.get("Workflow", name)
+
+    def _of_own_dag(self, state: RunState) -> RunResult | None:
+        """Return what the components have stored for somebody's own Workflow, if it calls `train`."""
+        if not any(f"{state.name}-train-" in pod for step in state.steps for pod in step.pods):
+            return None
+        try:
+            return self.stored.result(state.run) if self.stored else None
+        except TrainlaneError as error:
+            _log.warning("%s; so its results are not shown", error)
+            return None
 
     def _whole(self, summary: RunResult) -> RunResult:
         """Return the store's full result in place of the Workflow's summary, if both are of one report."""

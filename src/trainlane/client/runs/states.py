@@ -8,6 +8,7 @@ from typing import Any, Literal
 from trainlane.configs.errors import InputError
 from trainlane.configs.plan import Origin
 from trainlane.core import clock
+from trainlane.core.kube.objects import own_message
 from trainlane.core.records.contracts import EXIT_BAD_INPUT, EXIT_FAILED, PIPELINE_LABEL, RUN_LABEL, step_name
 from trainlane.core.records.labels import origin_of
 
@@ -20,8 +21,6 @@ _STATUSES: dict[str, RunStatus] = {
     "Failed": "failed",
     "Error": "failed",
 }
-# What Argo puts before a container's own termination message.
-_EXIT_PREAMBLE = re.compile(r"^(main: )?Error \(exit code \d+\): ")
 _Node = Mapping[str, Any]
 
 
@@ -162,7 +161,7 @@ def _step(
         name=_template(node) if is_exit_handler else node.get("displayName", node["name"]).partition("(")[0],
         point=_item(nodes, node),
         status=status,
-        message=_EXIT_PREAMBLE.sub("", last.get("message") or node.get("message") or "") or None,
+        message=own_message(last.get("message") or node.get("message") or "") or None,
         progress=last.get("progress"),
         started_at=node.get("startedAt"),
         finished_at=node.get("finishedAt"),

@@ -1,5 +1,6 @@
 """Reading Kubernetes' objects, which are plain dicts here."""
 
+import re
 from typing import Any
 
 Object = dict[str, Any]
@@ -22,3 +23,8 @@ def holds(found: Any, wanted: Any) -> bool:
     if isinstance(wanted, list) and isinstance(found, list):
         return len(found) == len(wanted) and all(map(holds, found, wanted))
     return bool(found == wanted or (found is None and not wanted))
+
+
+def own_message(message: str) -> str:
+    """Return a node's message without what Argo puts before a container's termination message."""
+    return re.sub(r"^(main: )?Error \(exit code \d+\): ", "", message)

@@ -130,6 +130,8 @@ class Owner(Record):
     uid: str
     workflow: str | None = None
     """The Workflow's name; None on the local engine."""
+    round: str | None = None
+    """When the Workflow last started, which tells each Retry from what came before it."""
 
 
 class JobInput(Record):
@@ -202,6 +204,8 @@ class RunRecord(Stored):
     """The `once/DIGEST` folders that it uses."""
     revisions: dict[str, str] = Field(default_factory=dict)
     """In a sweep over several clusters: what this one pinned, by `pin_key`."""
+    own_dag: bool = False
+    """Its jobs are calls of the components, so its bundle has none."""
 
 
 class StageRequest(Stored):

@@ -58,6 +58,8 @@ class Attempt(Record):
     number: int
     owner: str
     """The UID of the Workflow, or local run, that made it."""
+    round: str | None = None
+    """Its owner's, which Argo's Retry changes."""
     submitted_at: str
     started_at: str | None = None
     finished_at: str | None = None

@@ -1,0 +1,182 @@
+"""The train pod's entry point, as Argo calls it for a pipeline, after Retry, and in somebody's own DAG."""
+
+import json
+import os
+import threading
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.documents import cluster_with
+from tests.support.folder_buckets import buckets
+from trainlane import components
+from trainlane.cli.main import main as command_line
+from trainlane.client.runs.stored_runs import StoredRuns
+from trainlane.configs.errors import InputError, WorkError
+from trainlane.configs.loading.pipeline_file import load
+from trainlane.core.records import bundle_codec, contracts
+from trainlane.core.records.contracts import Owner
+from trainlane.core.storage.open import open_store
+from trainlane.pipelines.packing import pack
+from trainlane.steps.entrypoint import context, main, retry
+from trainlane.steps.report import argo_messages
+from trainlane.steps.train.backends import choose
+from trainlane.steps.train.backends.local.backend import LocalBackend
+
+__all__ = ["buckets"]
+STORE = "s3://team/store"
+LOSS = """printf '{"step": %s, "loss": 2.5, "step_time_s": 1}\\n' {1..30}"""
+FLAKY = f'echo "try $TRAINLANE_ATTEMPT"; {LOSS}; ((TRAINLANE_ATTEMPT > 1))'
+
+
+class Pods:
+    """Runs one Workflow's steps in this process."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.volume, self.patch = folder, folder / "volume", monkeypatch
+        self.cluster = cluster_with(volume={"claim": "nas", "mount": str(self.volume)}, store=STORE)
+        self.workflow = {"metadata": {"name": "w", "uid": "u"}, "spec": {}, "status": {"startedAt": "first"}}
+        self.outputs, self.stored = {}, StoredRuns(open_store(STORE, {}))
+        monkeypatch.setattr(choose, "choose_backend", lambda *_: LocalBackend())
+        monkeypatch.setattr(main, "_workflow", lambda _: self.workflow)
+        monkeypatch.setattr(main, "stop_signal", threading.Event)
+        monkeypatch.setattr(main, "OUTPUTS", str(folder))
+        monkeypatch.setattr(context.StepContext, "answer", lambda _, outputs: self.outputs.update(outputs))
+
+    def step(self, step, **parameters):
+        self.outputs, metadata = {}, self.workflow["metadata"]
+        with self.patch.context() as patch:
+            for name, value in parameters.items():
+                patch.setenv(context.variable(name), value)
+            owner = Owner(uid=metadata["uid"], workflow=metadata["name"])
+            main.ENTRIES[step](context.StepContext(self.volume, owner, metadata["name"]))
+        return self.outputs
+
+    def start(self, run, **more):
+        pipeline = {"name": "p", "jobs": {"train": {"run": run, "image": "any", "probe": False}}, **more}
+        (self.folder / "p.yaml").write_text(json.dumps(pipeline))
+        bundle = pack(load(self.folder / "p.yaml", self.cluster, None), upload=False)
+        return self.step("pin-inputs", bundle=bundle_codec.encode(bundle))
+
+    def train(self, point="main"):
+        return self.step("train", point=point, job="train", also="collect report")
+
+    def call_train(self, task, run, **given):
+        template = components.train(self.cluster)
+        values = {each.name: each.default for each in template.inputs}
+        values |= {"bundle": next(it.value for it in template.env if it.name == bundle_codec.BUNDLE_VARIABLE)}
+        given = {"run": run, "node": f"w.{task}(0)", "image": "any", "job": "{probe: false}", **given}
+        return self.step("train", **values | given)["folder"]
+
+
+@pytest.fixture
+def pods(tmp_path, monkeypatch, buckets):
+    return Pods(tmp_path, monkeypatch)
+
+
+def test_retry_trains_again_shows_the_earlier_log_and_reports(pods, capsys):
+    assert pods.start(FLAKY)["one-point"] is True
+    for _ in ("the pod", "its successor, had it been evicted"):
+        with pytest.raises(WorkError, match="exited with status 1"):
+            pods.train()
+    assert (pods.outputs["status"], "summary" in pods.outputs) == ("failed", False)
+    capsys.readouterr()
+
+    pods.workflow["status"]["startedAt"] = "second"
+    summary = pods.train()["summary"]
+
+    assert (summary["status"], summary["points"][0]["jobs"]["train"]["attempts"]) == ("succeeded", 2)
+    assert [line for line in capsys.readouterr().out.splitlines() if "try " in line] == ["try 1", "try 2"]
+    assert pods.stored.state("w").status == "succeeded"
+
+
+def test_a_point_of_several_leaves_the_report_to_its_own_step(pods):
+    work = pods.start(LOSS, sweep={"repeats": 2})
+    outputs = pods.train(work["points"][0])
+    assert (work["one-point"], outputs["status"], "summary" in outputs) == (False, "succeeded", False)
+
+
+def test_a_job_that_misses_its_expectation_fails_the_pod(pods):
+    job = {"run": LOSS, "image": "any", "probe": False, "expect": {"loss": {"max": 1}}}
+    pods.start("", jobs={"train": job})
+    with pytest.raises(WorkError, match="loss"):
+        pods.train()
+    assert "summary" not in pods.outputs
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"metadata": {"name": "copy", "uid": "c", "labels": {retry._RESUBMITTED_FROM: "w"}}}, "Retry w to"),
+        ({"metadata": {"name": "w", "uid": "an earlier one"}}, "has resumed this run since"),
+        ({"spec": {"arguments": {"parameters": [{"name": "LR", "value": "2"}]}}}, "cannot change LR"),
+    ],
+)
+@pytest.mark.parametrize("step", ["train", "report", "sync-dataset"])
+def test_a_workflow_that_cannot_go_on_with_the_run_says_why(pods, monkeypatch, change, reason, step):
+    ended = []
+    monkeypatch.setattr(argo_messages, "end_as_failed", lambda *given: ended.append(given))
+    pods.start(LOSS, params={"LR": 1})
+    pods.workflow |= change
+    with pytest.raises(InputError, match=reason):
+        pods.step(step, point="main", job="train", input="data")
+    assert bool(ended) == (reason == "Retry w to")
+
+
+def test_each_part_of_the_pod_sees_only_its_own_keys(monkeypatch):
+    monkeypatch.setenv(f"{contracts.TRAINING_PREFIX}SOME_KEY", "pai")
+    monkeypatch.setenv(f"{contracts.COLLECTING_PREFIX}SOME_KEY", "storage")
+    for prefix, value in ((contracts.TRAINING_PREFIX, "pai"), (contracts.COLLECTING_PREFIX, "storage")):
+        with context.secrets_under(prefix):
+            assert os.environ["SOME_KEY"] == value
+    assert "SOME_KEY" not in os.environ
+
+
+def test_an_own_dag_is_reported_whenever_all_its_jobs_are_and_is_never_green_before(pods):
+    pods.step("collect", folder=pods.call_train("first", LOSS))
+    assert pods.stored.state("w").status == "succeeded"
+    shown = CliRunner().invoke(command_line, ["report", "w", "--store", STORE, "--json"])
+    assert json.loads(shown.stdout)["points"][0]["jobs"]["train"]["metrics"]["loss"] == 2.5
+
+    second = pods.call_train("second", LOSS, name="other")
+    assert pods.stored.state("w").status == "unfinished"
+    pods.step("collect", folder=second)
+    for name in ("custom", "other"):
+        shown = CliRunner().invoke(command_line, ["history", name, "--store", STORE, "--json"])
+        assert (shown.exit_code, "second" in shown.stdout) == (0, True)
+
+    with pytest.raises(WorkError, match="exited with status 3"):
+        pods.call_train("third", "exit 3")
+    assert sorted(point.status for point in pods.stored.result("w").points) == ["failed", *["succeeded"] * 2]
+
+
+def node(name, kind, message="", finished="2"):
+    shown = name.rpartition(".")[2]
+    fields = {"type": kind, "phase": "Failed", "message": message, "finishedAt": finished}
+    return {name: {"id": name, "name": name, "displayName": shown, **fields}}
+
+
+def test_the_first_cause_becomes_the_workflows_message_and_each_steps_own():
+    first, second = (f"w.sweep.point({number}:p{number}).train" for number in (1, 2))
+    nodes = (
+        node("w", "DAG") | node("w.report", "Retry", finished="0") | node("w.report(0)", "Pod", "2 failed")
+    )
+    nodes |= node(first, "Retry", finished="1") | node(second, "Retry") | node(f"{second}(0)", "Pod", "hang")
+    nodes |= node(f"{first}(9)", "Pod", "pod deleted")
+    nodes |= node(f"{first}(10)", "Pod", "main: Error (exit code 1): device-oom:\nrank 0")
+
+    assert argo_messages.failure_messages({"metadata": {"name": "w"}, "status": {"nodes": nodes}}) == {
+        "w": "train (p1): device-oom: rank 0 (and 1 more)",
+        first: "device-oom: rank 0",
+        second: "hang",
+        "w.report": "2 failed",
+    }
+
+
+@pytest.mark.parametrize(
+    ("finished", "holds"), [("2030-01-01T00:00:09Z", True), ("2029-01-01T00:00:00Z", False)]
+)
+def test_a_summary_from_before_retry_does_not_stand_for_a_report(finished, holds):
+    outputs = {"parameters": [{"name": "summary", "value": json.dumps({"finished_at": finished})}]}
+    workflow = {"status": {"startedAt": "2030-01-01T00:00:00Z", "outputs": outputs}}
+    assert ("summary" in retry.present_outputs(workflow)) == holds
