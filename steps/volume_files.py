@@ -14,7 +14,7 @@ from trainlane.configs.errors import InputError
 from trainlane.configs.problems import suggest
 from trainlane.core.checksums import BLOCK_BYTES
 from trainlane.core.nfs import fresh
-from trainlane.core.records.contracts import JOB_FOLDERS, Record
+from trainlane.core.records.contracts import JOB_FOLDERS, TRACES_FOLDER, Record
 from trainlane.core.records.job_folders import find_job_folder
 
 _HEADER = struct.Struct(">BI")
@@ -26,15 +26,19 @@ class JobPath(Record):
     run: str
     point: str | None = None
     path: str
-    """JOB/output/PATH or JOB/checkpoints/PATH."""
+    """JOB/output/PATH, or the same under checkpoints or traces."""
 
     def checked(self) -> PurePosixPath:
         """Return `path`, or raise InputError."""
         path = PurePosixPath(self.path)
-        if path.is_absolute() or ".." in path.parts or "".join(path.parts[1:2]) not in JOB_FOLDERS:
+        if (
+            path.is_absolute()
+            or ".." in path.parts
+            or "".join(path.parts[1:2]) not in (*JOB_FOLDERS, TRACES_FOLDER)
+        ):
             raise InputError(
-                f"{self.path!r} is not among a job's files; give JOB/output or JOB/checkpoints, or a path in "
-                "one of them, such as train/output/model. `trainlane logs` prints the logs"
+                f"{self.path!r} is not among a job's files; give JOB/output, JOB/checkpoints or JOB/traces, "
+                "or a path in one of them, such as train/output/model. `trainlane logs` prints the logs"
             )
         return path
 

@@ -145,6 +145,17 @@ SPEEDS = tuple(
 )
 """The metrics that can stand for a job's speed, the preferred one first."""
 
+_SPEED_WORDS = re.compile(
+    r"(?i)(?:^|[^a-z])(?:per_s(?:ec(?:ond)?)?|time|runtime|throughput|speed|tflops|[mh]fu"
+    r"|[fiqstw]ps|[mu]?s)(?![a-z])"
+)
+
+
+def is_about_speed(name: str) -> bool:
+    """Return whether a metric, ours or a job's own, is a time or a rate."""
+    return not (name in METRICS and METRICS[name].is_setting) and bool(_SPEED_WORDS.search(name))
+
+
 _LOWER_WORDS = re.compile(
     r"loss(?:es)?|nll|ppl|perplexity|bp[bc]|err(?:ors?)?|stderr|[wc]er|mae|r?mse"
     r"|latenc(?:y|ies)|ttft|tpot|itl|e2el|[mu]s"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +10,15 @@ from typing import NamedTuple
 from trainlane.analysis.metrics.api import Collected, collect_logs, warmup_share
 from trainlane.analysis.metrics.nonfinite import NAN_ADVICE, NAN_LOSS
 from trainlane.analysis.metrics.rules import Rules
+from trainlane.analysis.metrics.summary import Summary
 from trainlane.analysis.probe.environment import trained_apart
 from trainlane.analysis.probe.files import read_nodes
 from trainlane.analysis.probe.steps_allowed import step_limit
+from trainlane.analysis.probe.traces import steps_before_tracing
 from trainlane.analysis.probe.training import read_trainings
+from trainlane.analysis.runs.formatting import counted
 from trainlane.configs.errors import TrainlaneError
+from trainlane.configs.schema.metrics import is_about_speed
 from trainlane.core.nfs import fresh
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import STEPS_FILE
@@ -35,7 +40,11 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
     spec, steps_file = job.request.job, job.volume / job.request.folder / STEPS_FILE
     attempts = [AttemptDir(folder) for folder in job.attempt_folders]
     timing = JobTiming(job)
-    found = _collect(job, attempts, timing)
+    most_steps = step_limit(spec, attempts[-1]) if job.training.attempts[-1].cut_short else None
+    found = _collect(job, attempts, timing, most_steps)
+    if untraced := steps_before_tracing(attempts[-1].path):
+        before = _collect(job, attempts, JobTiming(job), min(untraced, most_steps or untraced))
+        found = _with_speed_of(before, found, untraced)
     if found.curve:
         found.curve.write_csv(steps_file, partial(mask_name, secrets=secret_values(spec.secrets)))
     else:
@@ -69,6 +78,16 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
     return Measurement(result, [path.name for path in lost_ends])
 
 
+def _with_speed_of(before: Collected, whole: Collected, steps: int) -> Collected:
+    """A profiler may leave a job slower, so the steps after its start count for all but speed."""
+    summary = {name: value for name, value in whole.summary.items() if not is_about_speed(name)}
+    summary |= {name: value for name, value in before.summary.items() if is_about_speed(name)}
+    findings = [each for each in whole.findings if each.kind != "slowing-down"]
+    findings += [each for each in before.findings if each.kind == "slowing-down"]
+    notes = [*whole.notes, f"the job was traced, so its speed is that of its first {counted(steps, 'step')}"]
+    return replace(whole, summary=Summary.of(summary), findings=findings, notes=notes)
+
+
 def _lost_evidence(training: TrainState, last_trained: int) -> Failure | None:
     """Return a failure if the output comes from training whose logs, which may have failed it, are lost."""
     if not last_trained and training.result and "warmup_skipped" in training.result.metrics:
@@ -84,10 +103,11 @@ def _lost_evidence(training: TrainState, last_trained: int) -> Failure | None:
     return None
 
 
-def _collect(job: FinishedJob, attempts: list[AttemptDir], timing: JobTiming) -> Collected:
+def _collect(
+    job: FinishedJob, attempts: list[AttemptDir], timing: JobTiming, most_steps: int | None
+) -> Collected:
     spec = job.request.job
     apart = trained_apart(read_nodes(attempts[-1].path), spec)
-    most_steps = step_limit(spec, attempts[-1]) if job.training.attempts[-1].cut_short else None
     try:
         trainings = read_trainings([each.path for each in attempts], apart=apart, most_steps=most_steps)
         paths = _metric_files(job, attempts[-1], job.volume / job.request.folder / "output")

@@ -39,11 +39,12 @@ from trainlane.steps.collect.own_page import own_page
 from trainlane.steps.collect.probe_results import probe_results
 from trainlane.steps.collect.publish_once import finish_publishing, publish
 from trainlane.steps.collect.run_rules import RunRules, run_rules
+from trainlane.steps.collect.traces import kept_traces, traced_speed
 
 INTERRUPTED = "interrupted"
 Log = Callable[[str], None]
 # Each sees the result with the logs' metrics and the contributions before it.
-CONTRIBUTORS = (probe_results, live_findings, cost, measured_peak_share, own_page)
+CONTRIBUTORS = (probe_results, live_findings, cost, measured_peak_share, own_page, traced_speed, kept_traces)
 
 
 def collect(request: JobRequest, volume: Path, log: Log) -> JobResult:

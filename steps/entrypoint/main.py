@@ -192,6 +192,19 @@ def stacks(pod: StepContext) -> None:
     print(job_stacks(_train_request(pod), pod.volume).model_dump_json())
 
 
+def trace(pod: StepContext) -> None:
+    """Trace the job, and print where the files are. `trainlane trace` runs this like `stacks`."""
+    from trainlane.core.redact import secret_values
+    from trainlane.steps.train.job_traces import TraceRequest, trace_job
+
+    wanted, request = TraceRequest.model_validate_json(sys.stdin.buffer.readline()), _train_request(pod)
+    # Blank lines keep the connection alive, and are no part of the JSON.
+    traces = trace_job(
+        request, pod.volume, wanted, secret_values(request.job.secrets), partial(print, flush=True)
+    )
+    print(traces.model_dump_json())
+
+
 def collect(pod: StepContext) -> None:
     planned = parameter("point")
     _collect(pod, _planned_request(pod) if planned else standalone.job_to_collect(parameter, pod.volume), log)
@@ -299,6 +312,7 @@ ENTRIES: dict[str, Callable[[StepContext], None]] = {
     "fetch-code": partial(stage, "code"),
     "train": train,
     "stacks": stacks,
+    "trace": trace,
     "collect": collect,
     "report": report,
     "clean-up": clean_up,

@@ -87,5 +87,5 @@ def test_a_host_far_ahead_loses_numbers_and_mixes_none_up(chip):
 def test_nothing_is_added_to_a_graph_that_is_being_captured(chip):
     chip.is_capturing = True
     with pytest.raises(Unrecordable, match="captured graph"):
-        Recorder(None).backward(OnDevice(1), OnDevice(1), 1)
+        Recorder(None, None).backward(OnDevice(1), OnDevice(1), 1)
     assert chip.queue == []

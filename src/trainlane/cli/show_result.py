@@ -16,6 +16,7 @@ from trainlane.analysis.report.headlines import (
 )
 from trainlane.analysis.report.own_pages import own_pages
 from trainlane.analysis.report.tables import points_table
+from trainlane.analysis.report.why import whys
 from trainlane.analysis.runs.formatting import counted, one_line
 from trainlane.analysis.runs.rows import Row, by_job, common_speed, fastest_first, rows_of
 from trainlane.cli.output import print_json, print_styled, print_table
@@ -41,6 +42,10 @@ def show_result(result: RunResult, as_json: bool, folder: str, **more_json: Any)
         print_styled(f"\n{page.title}", bold=True)
         for line in page.lines[:MAX_ROWS]:
             click.echo(f"  {one_line(line, LONGEST_LINE)}")
+    for why in whys(result)[:MAX_ITEMS]:
+        print_styled(f"\n{one_line(why.title, LONGEST_LINE)}", bold=True)
+        for sentence in why.sentences:
+            click.echo(f"  {one_line(sentence, 2 * LONGEST_LINE)}")
     all_problems = failure_groups(result)
     for problem in all_problems[:MAX_ITEMS]:
         _show_problem(problem)

@@ -14,6 +14,10 @@ import sys
 
 from . import layout
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
 # Unhandled, it does nothing, so it cannot end a process that has lost the hook. No framework uses it.
 SIGNAL: int = _signal.SIGURG
 # They all start threads of their own, so one more changes nothing for a fork.
@@ -54,6 +58,7 @@ class _Hook:
         self._in_rank = self._has_step_hook = False
         self._visible: dict[str, str] = {}
         self._pid = self._dump = 0
+        self._on_request: Callable[[], None] = lambda: None
 
     def announce(self) -> None:
         """Tell the sampler of this process, and have SIGNAL dump its stacks."""
@@ -110,9 +115,9 @@ class _Hook:
 
     def _start_step_hook(self) -> None:
         try:
-            from .steps.attach import await_optimizer
+            from .attach import await_optimizer
 
-            await_optimizer(self._scratch, rank_and_world_size)
+            self._on_request = await_optimizer(self._scratch, rank_and_world_size).look_for_request
         except Exception:  # this is not PyTorch, or the job has removed the probe's code
             return
 
@@ -122,7 +127,9 @@ class _Hook:
             if respond:
                 from .responder import Responder
 
-                Responder(self._scratch, rank_and_world_size, self._follow_devices).start()
+                Responder(
+                    self._scratch, rank_and_world_size, self._follow_devices, lambda: self._on_request()
+                ).start()
         except Exception:
             self._in_rank = True  # do not try again in each child
 

@@ -39,6 +39,17 @@ EXPLAIN_VARIABLE = "TRAINLANE_EXPLAIN_STEPS"
 EXPLAIN_FOLDER = "explain"
 BUSY = ".busy"  # while a file there has this suffix, a rank has more to write, and the job is not ended
 
+TRACED_STEPS = 3  # the last ones of an explained job
+
+# In an attempt's folder. Each request has a name, and each rank that takes it writes NAME-RANK and a suffix.
+TRACE_FOLDER = "traces"
+TRACE_REQUEST = "trace-request"  # JSON. A sampler copies it to its node when REQUEST changes
+EXPLAIN_TRACE = "explain"  # the name of an explained job's own
+TRACE, TRACE_STATE = ".json", ".state"
+# Instants in a trace of ours: a step has ended, a forward pass begins, a backward pass has ended.
+MARK = "trainlane::"
+STEP_MARK, FORWARD_MARK, BACKWARD_MARK = MARK + "step", MARK + "forward", MARK + "backward"
+
 # Names a temporary folder on the node, where the hooks and the sampler meet. Training never waits for a NAS.
 SCRATCH_VARIABLE = "TRAINLANE_PROBE_DIR"
 # There, after a process's id:

@@ -25,9 +25,13 @@ class Responder:
     """Answers each new request in the scratch folder: "NUMBER stacks" or "NUMBER timings"."""
 
     def __init__(
-        self, scratch: str, find_rank: Callable[[], tuple[int, int] | None], on_poll: Callable[[], None]
+        self,
+        scratch: str,
+        find_rank: Callable[[], tuple[int, int] | None],
+        on_poll: Callable[[], None],
+        on_request: Callable[[], None],
     ) -> None:
-        self._find_rank, self._on_poll = find_rank, on_poll
+        self._find_rank, self._on_poll, self._on_request = find_rank, on_poll, on_request
         self._request = f"{scratch}/{layout.REQUEST}"
         self._answer = f"{scratch}/{os.getpid()}{layout.ANSWER}"
         self._pid = os.getpid()
@@ -52,6 +56,7 @@ class Responder:
                 if request and request != answered:
                     answered = request
                     self._write(request)
+                    self._on_request()
                 self._on_poll()
 
     def _read_request(self) -> str:

@@ -200,6 +200,7 @@ class Sampler:
             request = self._read_request()
             if request.strip("0") and request != self._answered:  # the file begins as zeros
                 self._answered = request
+                self._pass_on_trace_request()
                 stacks = {
                     "request": int(request),
                     "host": self._node["host"],
@@ -223,6 +224,17 @@ class Sampler:
                 self._processes.ask_for_timings()
             self._save_node()
         return _REQUEST_POLL_S - time.time() % _REQUEST_POLL_S
+
+    def _pass_on_trace_request(self) -> None:
+        """It comes with a request for stacks, so that a job which nobody traces polls no second file."""
+        folder = f"{os.path.dirname(self._root)}/{layout.TRACE_FOLDER}"
+        copy = f"{self._scratch}/{layout.TRACE_REQUEST}"
+        with suppress(OSError):
+            for each in (os.path.dirname(folder), folder):
+                os.close(os.open(each, os.O_RDONLY))  # NFS forgets which names were absent
+            with open(f"{folder}/{layout.TRACE_REQUEST}", "rb") as request, open(copy + ".tmp", "wb") as file:
+                file.write(request.read())
+            os.replace(copy + ".tmp", copy)
 
     def _save_timings(self) -> None:
         timings = self._processes.take_timings()

@@ -3,19 +3,32 @@
 from collections.abc import Callable, Mapping
 
 from trainlane.analysis.explain.explained_job import ExplainedJob
+from trainlane.analysis.explain.speed import compare_speed
 from trainlane.analysis.runs.baselines import Baselines
 from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.configs.errors import TrainlaneError
+from trainlane.configs.schema.pipeline import ParityRule
 from trainlane.core.records.results import JobResult, PointResult
 
 Comparison = Callable[[ExplainedJob, ExplainedJob], Mapping[str, object]]
 """Takes a job and its baseline, and returns fields of the job's `Explanation`."""
-COMPARISONS: tuple[Comparison, ...] = ()
+COMPARISONS: tuple[Comparison, ...] = (compare_speed,)
 
 
 def explain_point(run: StoredRun, point: PointResult, baselines: Baselines) -> PointResult:
     jobs = {name: _explained(ExplainedJob(run, point, name), baselines) for name in point.jobs}
     return point.model_copy(update={"jobs": jobs})
+
+
+def explain_against(run: StoredRun, baseline: StoredRun) -> StoredRun:
+    """Return the run as if `parity.baseline_run` named that one, without the jobs that have no partner."""
+    rule = ParityRule(baseline_run=baseline.result.run)
+    baselines = Baselines([run], lambda _: baseline, as_shards=False, rule=rule)
+    points = []
+    for point in run.result.points:
+        jobs = {name: job for name, job in point.jobs.items() if baselines.partner(run, point, name)}
+        points.append(explain_point(run, point.model_copy(update={"jobs": jobs}), baselines))
+    return run.updated(points=points)
 
 
 def _explained(ours: ExplainedJob, baselines: Baselines) -> JobResult:

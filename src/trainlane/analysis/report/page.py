@@ -25,6 +25,7 @@ from trainlane.analysis.report.rankings import NOT_VERIFIED, TOO_CLOSE, RankingT
 from trainlane.analysis.report.svg import Chart
 from trainlane.analysis.report.tables import Table, parity_table, points_table, trends_table
 from trainlane.analysis.report.timeline import JobTime, job_time
+from trainlane.analysis.report.why import Why, whys
 from trainlane.analysis.runs.environment import describe_environment
 from trainlane.analysis.runs.formatting import (
     counted,
@@ -93,6 +94,7 @@ class Page:
     """A sentence for each regressed or suspect series."""
     remarks: list[str]
     problems: list[FailureGroup]
+    whys: list[Why]
     own_pages: list[OwnPage]
     jobs: list[JobSection]
     colours: dict[str, str]
@@ -117,6 +119,7 @@ def page(result: RunResult) -> Page:
         flagged=[sentence for _, sentence in flagged_trends(result)],
         remarks=[*warnings(result), *skips(result)],
         problems=failure_groups(result),
+        whys=whys(result),
         own_pages=own_pages(rows),
         jobs=[
             _section(job, group, result, palette, [it for it in rankings if it.job == job])
@@ -213,7 +216,7 @@ def _section(
 
 
 def _fastest(name: str, best: Row, speed: str, rankings: list[Ranking]) -> str | None:
-    if best.unranked:
+    if best.unranked or best.results[0].explanation:
         return None
     first = [
         row for each in rankings if each.metric not in (COST, ENERGY) for row in each.rows if row.rank == 1

@@ -19,7 +19,7 @@ from trainlane.steps.volume_files import JobPath
 @click.option("--point", metavar="ID", help="The point of a sweep.")
 @json_option
 def command(runs: Runs, run: str, path: str, folder: Path, point: str | None, as_json: bool) -> None:
-    """Copy a file or folder of a job's output or checkpoints into DIR, verified.
+    """Copy a file or folder of a job's output, checkpoints or traces into DIR, verified.
 
     The same command again fetches only what is missing. On a cluster it starts a pod that mounts the volume,
     and needs a kubeconfig with the right pods/exec.

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from trainlane.client.runs.states import RunState
     from trainlane.core.records.results import RunResult
     from trainlane.pipelines.rerun import Rerun
+    from trainlane.steps.train.job_traces import TraceRequest, Traces
     from trainlane.steps.volume_files import JobPath
 
 Log = Callable[[str], None]
@@ -27,6 +28,9 @@ class RunningJob(Protocol):
 
     def stacks(self) -> JobStacks:
         """Return each rank's stacks, with secrets masked."""
+
+    def trace(self, wanted: TraceRequest) -> Traces:
+        """Trace the next steps, and return where on the volume the masked files are."""
 
     def execute(self, node: int | None, command: Sequence[str]) -> int:
         """Run a command in a node, on this process's input and output, and return its exit status."""

@@ -12,6 +12,7 @@ from trainlane.client.runs.job_states import JobSpecs, job_spec
 from trainlane.client.runs.states import RunState
 from trainlane.client.runs.step_pods import ask_pod
 from trainlane.client.runs.terminal import run_attached, run_in_foreground
+from trainlane.configs.credentials import credential_in
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.plan import JobSpec
 from trainlane.configs.schema.cluster import Cluster
@@ -22,9 +23,11 @@ from trainlane.core.records.results import Attempt
 from trainlane.steps.train.attempt_spec import FOLDER_ANNOTATION, attempt_spec, job_name
 from trainlane.steps.train.backends.local.processes import MARK
 from trainlane.steps.train.job_stacks import job_stacks
+from trainlane.steps.train.job_traces import TraceRequest, Traces, trace_job
 from trainlane.steps.train.kinds.registry import KINDS
 
 _SILENCE_S = 120
+_PACKING_S = 900  # of traces, during which the pod says nothing
 # The job's initial environment is read from the wrapper's `tee` process, which this variable identifies.
 _EXPORTED = "PET_NODE_RANK"
 _WITH_THE_JOBS_VARIABLES = rf"""
@@ -52,6 +55,12 @@ class LocalJob:
 
     def stacks(self) -> JobStacks:
         return job_stacks(self.request, self.volume)
+
+    def trace(self, wanted: TraceRequest) -> Traces:
+        """The run may have been started from another shell, with secrets that this one lacks."""
+        names, variables = self.request.job.secrets, self._environment(0)[0]
+        held = (value if name in names else credential_in(name, value) for name, value in variables.items())
+        return trace_job(self.request, self.volume, wanted, [*filter(None, held)], lambda: None)
 
     def execute(self, node: int | None, command: Sequence[str]) -> int:
         rank = _check_node(self.request.job, node)
@@ -88,6 +97,10 @@ class ClusterJob:
         return JobStacks.model_validate_json(
             ask_pod(self.cluster, self.step_pod, "stacks", silence_s=_SILENCE_S)
         )
+
+    def trace(self, wanted: TraceRequest) -> Traces:
+        answer = ask_pod(self.cluster, self.step_pod, "trace", wanted, silence_s=_PACKING_S)
+        return Traces.model_validate_json(answer)
 
     def execute(self, node: int | None, command: Sequence[str]) -> int:
         if self.cluster.pai:

@@ -249,6 +249,7 @@ TRAINING_FILE = "training.json"
 RESULT_FILE = "result.json"
 STEPS_FILE = "steps.csv"
 JOB_FOLDERS = ("output", "checkpoints")  # what the job writes
+TRACES_FOLDER = "traces"
 
 
 def run_folder(run: str) -> str:

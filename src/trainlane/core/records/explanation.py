@@ -34,6 +34,10 @@ class Speed(Record):
     baseline_step_ms: float | None = None
     gap: list[Part] = Field(default_factory=list)
     """Largest first. They add up to the difference between the two steps."""
+    parts: list[Part] = Field(default_factory=list)
+    """Of its own step: `compute`, `communication`, `data` and `host`."""
+    operators: list[Part] = Field(default_factory=list)
+    """The largest in its own step."""
 
 
 class Numbers(Record):

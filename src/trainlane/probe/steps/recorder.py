@@ -45,8 +45,8 @@ class _Step:
 class Recorder:
     """Records one training in one process."""
 
-    def __init__(self, new_journal: Callable[[], Journal]) -> None:
-        self._new_journal = new_journal
+    def __init__(self, new_journal: Callable[[], Journal], on_step: Callable[[int, Any], None]) -> None:
+        self._new_journal, self._on_step = new_journal, on_step
         self._journal: Journal | None = None
         self._readback = Readback()
         self._step, self._idle = _Step(None), IdlePasses()
@@ -220,6 +220,7 @@ class Recorder:
         self._readback.request(
             self._device, values, partial(self._write, step, self.steps, time.time(), seconds)
         )
+        self._on_step(self.steps, self._device)
 
     def _write(
         self, step: _Step, number: int, ended: float, host_s: float, values: dict[str, float], device_s: Any

@@ -12,18 +12,21 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, Callable
 
-from .intercept import After, Interceptor
-from .journal import Journal
-from .model_finder import ModelFinder
-from .recorder import Recorder, Unrecordable
+from . import layout
+from .steps.intercept import After, Interceptor
+from .steps.journal import Journal
+from .steps.model_finder import ModelFinder
+from .steps.recorder import Recorder, Unrecordable
+from .tracing import Tracing
 
 _MOST_TRAININGS = 200
 
 
-def await_optimizer(scratch: str, find_rank: Callable[[], tuple[int, int] | None]) -> None:
+def await_optimizer(scratch: str, find_rank: Callable[[], tuple[int, int] | None]) -> Tracing:
     """Attach the step hook when this process makes an optimizer."""
     base = sys.modules["torch"].optim.Optimizer
     original, is_first = base.__init__, [True]
+    tracing = Tracing(scratch, find_rank)
 
     def new_journal() -> Journal:
         return Journal(scratch, *find_rank() or (0, 1))
@@ -35,21 +38,22 @@ def await_optimizer(scratch: str, find_rank: Callable[[], tuple[int, int] | None
             if base.__init__ is initialize:
                 base.__init__ = original
             try:
-                StepHook(new_journal).attach(optimizer)
+                StepHook(new_journal, tracing).attach(optimizer)
             except Exception as error:
                 with suppress(Exception):
                     new_journal().note(off=_reason(error))
 
     base.__init__ = initialize
+    return tracing
 
 
 class StepHook:
-    def __init__(self, new_journal: Callable[[], Journal]) -> None:
-        self._torch = sys.modules["torch"]
+    def __init__(self, new_journal: Callable[[], Journal], tracing: Tracing) -> None:
+        self._torch, self._tracing = sys.modules["torch"], tracing
         if not hasattr(self._torch, "compiler"):
             raise Unrecordable("it needs PyTorch 2.1 or later")
         __import__("torch._dynamo")  # as each optimizer does
-        self._new_journal, self._recorder = new_journal, Recorder(new_journal)
+        self._new_journal, self._recorder = new_journal, Recorder(new_journal, self._on_step)
         self._interceptor = Interceptor(self._turn_off)
         self._finder = ModelFinder(self._interceptor, self._on_forward)
         self._trainings = 1
@@ -93,6 +97,7 @@ class StepHook:
 
     def _turn_off(self, error: Exception) -> None:
         self._finder.stop_searching()
+        self._tracing.stop(f"the step hook is off: {_reason(error)}")
         self._recorder.journal.note(off=_reason(error))
 
     def _on_optimizer(self, optimizer: Any, /, *_: Any, **__: Any) -> After:
@@ -109,13 +114,14 @@ class StepHook:
                 if self._trainings > _MOST_TRAININGS:
                     raise Unrecordable("it keeps making new optimizers")
                 self._recorder.finish()
-                self._recorder = Recorder(self._new_journal)
+                self._recorder = Recorder(self._new_journal, self._on_step)
             self._weight, self._has_seen_libraries = weakref.ref(weights[-1]), False
             self._finder.search()
 
     def _on_forward(self, model: Any, arguments: Any, keywords: Any) -> None:
         self._look_for_libraries()
         if not self._is_in_backward:  # where checkpointing repeats it
+            self._tracing.mark(layout.FORWARD_MARK)
             self._recorder.forward(model, arguments, keywords)
 
     def _look_for_libraries(self) -> None:
@@ -144,7 +150,15 @@ class StepHook:
             loss = output
         self._recorder.backward(output, loss, weight)
         self._is_in_backward = True
-        return lambda _: setattr(self, "_is_in_backward", False)
+        return self._after_backward
+
+    def _after_backward(self, _: Any) -> None:
+        self._is_in_backward = False
+        self._tracing.mark(layout.BACKWARD_MARK)
+
+    def _on_step(self, step: int, device: Any) -> None:
+        if not self._is_in_backward:  # whose end would take a profiler's state from the thread
+            self._tracing.on_step(step, device)
 
     def _on_zero_grad(self, owner: Any, /, *_: Any, **__: Any) -> None:
         self._recorder.cleared(owner, is_optimizer=isinstance(owner, self._torch.optim.Optimizer))

@@ -1,0 +1,57 @@
+"""What an explained run has found, as the report's section "Why" and `trainlane explain` say it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trainlane.analysis.explain.speed import NOT_TRACED
+from trainlane.analysis.report.tables import Table
+from trainlane.analysis.report.why_slower import Gap, gap_of, speed_sentence, speed_table
+from trainlane.analysis.runs.rows import RowLabeler, rows_of
+from trainlane.core.records.explanation import Explanation
+from trainlane.core.records.results import JobResult, RunResult
+
+
+@dataclass(frozen=True)
+class Why:
+    title: str
+    sentences: list[str]
+    """Names of operators and modules are in backquotes."""
+    tables: list[tuple[str, Table]]
+    gap: Gap | None = None
+    """In HTML, it takes the place of the first table."""
+
+
+def whys(result: RunResult) -> list[Why]:
+    """Return what is known of each row. A baseline shows only in the sentences of the others."""
+    rows = [row for row in rows_of(result) if any(job.explanation for job in row.results)]
+    label_of = RowLabeler([row for row in rows if row.values])
+    names = {(point, row.job): label_of(row) for row in rows for point in row.points}
+    found = [(row, *row.representative) for row in rows]
+    baselines = {(job.explanation.baseline, row.job) for row, _, job in found if job.explanation}
+    sections = []
+    for row, point, job in found:
+        if explanation := job.explanation:
+            # In a report of several runs, a point's id is after its run's name.
+            own = f"{point.rpartition('/')[0]}/{explanation.baseline}"
+            baseline = names.get((own, row.job)) or names.get((explanation.baseline or "", row.job))
+            is_baseline = bool(baselines & {(point, row.job), (point.rpartition("/")[2], row.job)})
+            why = _why(label_of(row), baseline or explanation.baseline, job, explanation, is_baseline)
+            sections += [why] if why.sentences else []
+    return sections
+
+
+def _why(name: str, baseline: str | None, job: JobResult, explanation: Explanation, is_baseline: bool) -> Why:
+    sentences: list[str] = []
+    tables: list[tuple[str, Table]] = []
+    speed = explanation.speed if baseline or not is_baseline else None
+    if speed:
+        sentences.append(speed_sentence(speed, name, baseline))
+        tables.append(speed_table(speed))
+    elif not explanation.speed:
+        sentences += _untraced(name, job.notes)
+    title = f"{name} against {baseline}" if baseline else name
+    return Why(title, sentences, tables, gap_of(speed) if speed else None)
+
+
+def _untraced(name: str, notes: Sequence[str]) -> list[str]:
+    return [f"Of {name}, {note}." for note in notes if note.startswith(NOT_TRACED)]
