@@ -82,6 +82,8 @@ class Bundle(Strict):
     """What `resume --set` gave later."""
     explain_steps: int | None = None
     """Set for an explained run: after how many steps it ends each training."""
+    retune: bool = False
+    """Search again, where a job's `tune` has a stored choice."""
     base: str | None = None
     """The folder that local sources are relative to. Absent once they are packed."""
     folders: dict[str, PackedFolder] = Field(default_factory=dict)
@@ -116,6 +118,7 @@ class JobSpec(JobKeys):
     measured_tflops: dict[str, float] = Field(default_factory=dict)
     price_per_hour: float | None = None
     """Of one device."""
+    currency: str | None = None
     resources: dict[str, str] = Field(default_factory=dict)
     """Of each node: cpu, memory, ephemeral-storage, shm."""
     env: dict[str, str] = Field(default_factory=dict)

@@ -31,7 +31,7 @@ from trainlane.steps.staging.disk import size_text
 from trainlane.steps.staging.step import stage
 from trainlane.steps.train.backends.choose import choose_backend
 from trainlane.steps.train.repeats import should_run
-from trainlane.steps.train.step import train
+from trainlane.steps.tune.step import tune_and_train
 
 
 def make_volume(volume: Path) -> None:
@@ -148,7 +148,7 @@ class LocalEngine:
                     if record.parallel == 1:  # else other jobs are using them
                         self._restore_inputs(record, request)
                     backend = choose_backend(request.cluster, self.owner)
-                    train(request, self.volume, self.owner, backend, log, self.stopping)
+                    tune_and_train(request, self.volume, self.owner, backend, log, self.stopping)
                 collect(request, self.volume, log)
             except (TrainlaneError, OSError) as error:  # one failed point stops no other
                 log(f"error: {error}")

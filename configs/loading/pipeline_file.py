@@ -40,6 +40,12 @@ class LoadedPipeline:
             lines = "".join(f"\n  --set {key}=…  ({what})" for key, what in missing.items())
             raise InputError(f"this pipeline needs values from you, in the file or as flags:{lines}")
 
+    def retuned(self, retune: bool) -> "LoadedPipeline":
+        """Return the pipeline as `--retune` runs it, if that is given."""
+        if retune and not any(job.tune for point in self.plan.points for job in point.jobs.values()):
+            raise InputError("--retune has nothing to search: no job of this pipeline has `tune`")
+        return LoadedPipeline(self.bundle.model_copy(update={"retune": retune}), self.plan)
+
 
 def load(
     path: Path,

@@ -1,10 +1,12 @@
-"""The most that a plan can cost, from its jobs' prices, timeouts and retries."""
+"""The most that a plan can cost, from its jobs' prices, timeouts, retries and trials."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlane.configs.plan import JobSpec, Plan
 from trainlane.configs.resolve.once_jobs import OnceJobs
+from trainlane.configs.resolve.tuning import most_trials
+from trainlane.configs.schema.tune import FALLBACKS
 
 
 class CostLimit(NamedTuple):
@@ -12,6 +14,7 @@ class CostLimit(NamedTuple):
     """None unless every job with devices has a timeout, and every accelerator a price."""
     reason: str | None = None
     """Why there is no limit. Also None if no accelerator has a price."""
+    currency: str | None = None
 
 
 def cost_limit(plan: Plan) -> CostLimit:
@@ -23,13 +26,18 @@ def cost_limit(plan: Plan) -> CostLimit:
     jobs = [job for job in jobs if job.resource or job.price_per_hour is not None]
     gaps = [f"{job.accelerator} has no price_per_hour" for job in jobs if job.price_per_hour is None]
     gaps += [f"the job {job.name} has no timeout" for job in jobs if job.price_per_hour and not job.timeout_s]
+    currency, *others = dict.fromkeys(job.currency for job in jobs if job.price_per_hour is not None)
+    if others:
+        return CostLimit(None, "its prices are in several currencies")
     if gaps:
-        return CostLimit(None, ", and ".join(dict.fromkeys(gaps)))
-    return CostLimit(sum((job.price_per_hour or 0) * _most_device_hours(job) for job in jobs))
+        return CostLimit(None, ", and ".join(dict.fromkeys(gaps)), currency)
+    return CostLimit(sum((job.price_per_hour or 0) * _most_device_hours(job) for job in jobs), None, currency)
 
 
 def _most_device_hours(job: JobSpec) -> float:
-    return job.total_devices * (1 + job.retries) * ((job.timeout_s or 0) + job.grace_period_s) / 3600
+    runs = 1 + (most_trials(job) + FALLBACKS if job.tune else 0)
+    attempt_s = (job.timeout_s or 0) + job.grace_period_s
+    return job.total_devices * runs * (1 + job.retries) * attempt_s / 3600
 
 
 def _jobs_that_run(plan: Plan) -> Iterator[JobSpec]:

@@ -39,6 +39,7 @@ def flatten(
         peak_tflops=hardware.peak_tflops,
         measured_tflops=hardware.measured_tflops,
         price_per_hour=hardware.price_per_hour,
+        currency=_currency(profile, cluster),
         resources={
             **{key: scale(whole, share) for key, whole in hardware.resources.items()},
             **job.resources,
@@ -51,6 +52,15 @@ def flatten(
         needs=list(needs),
         **{key: getattr(job, key) for key in JobKeys.model_fields},
         **{f"{key}_s": seconds(getattr(job, key)) for key in _DURATIONS if getattr(job, key)},
+    )
+
+
+def _currency(profile: Profile, cluster: Cluster) -> str | None:
+    """A price has the currency of the file that gives it."""
+    changes = cluster.accelerators.get(profile.name) or {}
+    is_the_clusters = "price_per_hour" in changes and "currency" not in changes
+    return (
+        (cluster.currency or profile.currency) if is_the_clusters else (profile.currency or cluster.currency)
     )
 
 

@@ -1,6 +1,6 @@
 """Merges the layers of one point, and attributes each mistake to the layer that made it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from trainlane.configs.merge import merge
@@ -15,6 +15,7 @@ from trainlane.configs.resolve.once_jobs import OnceJobs, param_problems
 from trainlane.configs.resolve.overrides import POINT_KEYS, Layer, apply_layer, attribute_to_layer, mapping
 from trainlane.configs.resolve.profile_origin import with_profile_origin
 from trainlane.configs.resolve.sweep import as_text
+from trainlane.configs.resolve.tuning import tune_problems, without_axes
 from trainlane.configs.schema.inputs import SECTIONS
 from trainlane.configs.schema.pipeline import Pipeline
 from trainlane.configs.schema.profile import Profile
@@ -111,11 +112,27 @@ class PointResolver:
             for name, job in pipeline.jobs.items():
                 problems += point_checks.metric_problems(name, job)
         if pipeline and accelerator in self.bundle.profiles:
-            point = self._point(pipeline)
+            point = self._without_fixed_axes(self._point(pipeline), layers)
+            swept = _params_of(layer for layer in layers if layer.origin[:1] == ("sweep",))
             for spec in () if self._why_not_here(point) else point.jobs.values():
-                problems += self._job_problems(spec, pipeline)
+                problems += [
+                    *self._job_problems(spec, pipeline),
+                    *tune_problems(spec, pipeline.params, swept),
+                ]
         self.problems += attribute_to_layer(problems, layers)
         return pipeline, point
+
+    def _without_fixed_axes(self, point: Point, layers: Sequence[Layer]) -> Point:
+        """`--set` fixes a tuned param, as it does an axis of the sweep."""
+        fixed = _params_of(layer for layer in layers if layer.flag)
+        self.warnings += [
+            f"jobs.{job.name}.tune does not search {name}, since --set gives it"
+            for job in point.jobs.values()
+            for name in (job.tune.grid if job.tune else ())
+            if name in fixed
+        ]
+        jobs = {name: without_axes(job, fixed) for name, job in point.jobs.items()}
+        return point.model_copy(update={"jobs": jobs})
 
     def _job_problems(self, spec: JobSpec, pipeline: Pipeline) -> Iterator[Problem]:
         job, profile = pipeline.jobs[spec.name], self._profile_of(spec.name, pipeline)
@@ -194,6 +211,10 @@ class PointResolver:
             jobs=jobs,
             needs_accelerators=list(dict.fromkeys(needed)),
         )
+
+
+def _params_of(layers: Iterable[Layer]) -> set[str]:
+    return {name for layer in layers for name in mapping(layer.data.get("params"))}
 
 
 def _without_broken_entries(document: dict[str, Any], problems: list[Problem]) -> Pipeline | None:

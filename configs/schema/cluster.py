@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from trainlane.configs.schema.cron import check_cron, check_timezone
 from trainlane.configs.schema.fields import (
     Count,
+    Currency,
     Duration,
     Name,
     ObjectName,
@@ -25,9 +26,6 @@ from trainlane.configs.version import VERSION
 
 AbsolutePath = Annotated[str, matching(r"/.*", "is not an absolute path")]
 Address = Annotated[Text, AfterValidator(refuse_credentials)]
-Currency = Annotated[
-    str, matching(r"[^\s\d\x00-\x1f\x7f]{1,12}", "is not a currency: give one short word, such as USD or CNY")
-]
 
 
 def _check_kept(text: str) -> str:

@@ -169,6 +169,9 @@ Texts = Annotated[
 Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
 Price = Annotated[float, Field(ge=0, le=1e12), BeforeValidator(_refuse_boolean_price)]
+Currency = Annotated[
+    str, matching(r"[^\s\d\x00-\x1f\x7f]{1,12}", "is not a currency: give one short word, such as USD or CNY")
+]
 Duration = Annotated[Text, AfterValidator(check_duration)]
 Quantity = Annotated[Text, AfterValidator(_check_quantity)]
 Regex = Annotated[Text, AfterValidator(_check_regex)]

@@ -27,6 +27,7 @@ from trainlane.configs.schema.fields import (
 from trainlane.configs.schema.findings import FindingKind
 from trainlane.configs.schema.kinds import KIND_TRAITS
 from trainlane.configs.schema.pod_patch import Patch
+from trainlane.configs.schema.tune import Tune
 
 if TYPE_CHECKING:
     KindName = str
@@ -140,6 +141,8 @@ class JobKeys(Strict):
     """What a loss that stays NaN or infinite does: `fail` stops the job, `warn` lets it run on."""
     max_steps: Positive | None = None
     """End the job after this many training steps, as a success. It cannot go with `upload` or `once`."""
+    tune: Tune | None = None
+    """Find the fastest values of some params by short trials, and then run the job with them."""
     probe: bool = True
     """Sample the devices, and hook each Python process to record steps, explain hangs and find slow ranks."""
     node_check: Annotated[bool, SAME_SERIES] = False

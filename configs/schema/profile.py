@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from trainlane.configs.problems import suggest
 from trainlane.configs.schema.fields import (
     Annotations,
+    Currency,
     Environment,
     Labels,
     MetadataKey,
@@ -122,7 +123,9 @@ class Profile(PodSettings):
     measured_tflops: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """Precision: what one device reached in a matrix product. The recipe `qualify` prints this line."""
     price_per_hour: Price | None = None
-    """What one device costs for an hour, in the cluster's `currency`. Without it there is no `cost`."""
+    """What one device costs for an hour. Without it there is no `cost`."""
+    currency: Currency | None = None
+    """The unit of `price_per_hour`, such as `USD`; by default the cluster's `currency`."""
     known_issues: list[KnownIssue] = Field(default_factory=list)
     """Commands that `validate` warns about."""
 

@@ -30,3 +30,7 @@ jobs:
         torchrun "$SRC/train_deepspeed.py"
       fi
     metrics: {format: trainlane}
+    # To run each chip at its fastest stage of ZeRO, uncomment this:
+    # tune:
+    #   grid: {ZERO_STAGE: [3, 2, 1, 0]}
+    #   memory: [ZERO_STAGE]

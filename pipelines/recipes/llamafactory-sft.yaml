@@ -18,6 +18,7 @@ params:
   SEQ_LEN: 2048  # longer samples are cut
   MBS: 2  # samples of one forward pass on each device
   GA: 1  # forward passes of one step
+  # GBS: 64  # samples of one step on all devices; it replaces GA
   LR: 2e-5
   BF16: true
   CHECKPOINT_EVERY: 500  # steps
@@ -31,6 +32,7 @@ jobs:
     env: {FORCE_TORCHRUN: 1}  # else a node with one device trains alone
     # --overwrite_output_dir deletes nothing. Without it, an incomplete checkpoint would be loaded.
     run: |
+      [ -z "${GBS-}" ] || GA=$((GBS / MBS / NNODES / NPROC_PER_NODE))
       python "$TOOLS/hf_trainer.py" llamafactory-cli train --stage sft --do_train --overwrite_output_dir \
         --model_name_or_path "$MODEL" --template "$TEMPLATE" --finetuning_type "$TUNER" \
         --dataset_dir "$DATA" --dataset "$DATASET" --cutoff_len "$SEQ_LEN" \
@@ -38,3 +40,8 @@ jobs:
         --per_device_train_batch_size "$MBS" --gradient_accumulation_steps "$GA" \
         --save_steps "$CHECKPOINT_EVERY" --save_total_limit 2 $ARGS
     metrics: {format: hf-trainer}
+    # To run each chip at its fastest micro-batch, uncomment GBS and this:
+    # tune:
+    #   grid: {MBS: [1, 2, 4, 8, 16, 32]}
+    #   memory: [MBS]
+    #   where: ["GBS % (MBS * NNODES * NPROC_PER_NODE) == 0"]

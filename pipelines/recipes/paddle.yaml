@@ -27,3 +27,7 @@ jobs:
         --nnodes "$NNODES" --rank "$NODE_RANK" --nproc_per_node "$NPROC_PER_NODE" \
         --log_dir "$OUTPUT_DIR/log/attempt-$TRAINLANE_ATTEMPT/node-$NODE_RANK" "$SRC/train.py"
     metrics: {format: trainlane}
+    # To run each chip at its fastest batch size, uncomment this. Chips that choose differently have no parity.
+    # tune:
+    #   grid: {MBS: [1, 2, 4, 8, 16, 32]}
+    #   memory: [MBS]

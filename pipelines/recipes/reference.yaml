@@ -22,3 +22,7 @@ jobs:
     nodes: 2
     run: torchrun "$SRC/train.py"
     metrics: {format: trainlane}
+    # To run each chip at its fastest batch size, uncomment this. Chips that choose differently have no parity.
+    # tune:
+    #   grid: {MBS: [1, 2, 4, 8, 16, 32]}
+    #   memory: [MBS]

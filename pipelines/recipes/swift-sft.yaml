@@ -18,6 +18,7 @@ params:
   SEQ_LEN: 2048  # longer samples are cut
   MBS: 2  # samples of one forward pass on each device
   GA: 1  # forward passes of one step
+  # GBS: 64  # samples of one step on all devices; it replaces GA
   LR: 2e-5
   BF16: true
   DTYPE: bfloat16  # of the weights
@@ -30,6 +31,7 @@ jobs:
     nodes: 2
     retries: 2
     run: |
+      [ -z "${GBS-}" ] || GA=$((GBS / MBS / NNODES / NPROC_PER_NODE))
       python "$TOOLS/hf_trainer.py" swift sft --add_version false --check_model false \
         --model "$MODEL" --model_type "$MODEL_TYPE" --template "$TEMPLATE" --tuner_type "$TUNER" \
         --dataset "$DATA" --max_length "$SEQ_LEN" --truncation_strategy right --torch_dtype "$DTYPE" --fp16 false \
@@ -37,3 +39,8 @@ jobs:
         --per_device_train_batch_size "$MBS" --gradient_accumulation_steps "$GA" \
         --save_steps "$CHECKPOINT_EVERY" --save_total_limit 2 $ARGS
     metrics: {format: hf-trainer}
+    # To run each chip at its fastest micro-batch, uncomment GBS and this:
+    # tune:
+    #   grid: {MBS: [1, 2, 4, 8, 16, 32]}
+    #   memory: [MBS]
+    #   where: ["GBS % (MBS * NNODES * NPROC_PER_NODE) == 0"]

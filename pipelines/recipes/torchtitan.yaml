@@ -23,3 +23,7 @@ jobs:
     retries: 2
     run: PYTHONPATH="$SRC${PYTHONPATH:+:$PYTHONPATH}" torchrun -m torchtitan.train --module job_config --config pretrain
     metrics: {format: torchtitan}
+    # To run each chip at its fastest batch size, uncomment this. Chips that choose differently have no parity.
+    # tune:
+    #   grid: {MBS: [1, 2, 4, 8, 16, 32]}
+    #   memory: [MBS]

@@ -15,7 +15,7 @@ from trainlane.core.records.results import Finding, JobResult, TrainState
 
 @dataclass(frozen=True)
 class FinishedJob:
-    """A job whose training has ended, after at least one attempt."""
+    """A job whose training has ended, after at least one attempt or trial."""
 
     request: JobRequest
     volume: Path

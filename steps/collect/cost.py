@@ -6,18 +6,22 @@ from trainlane.core import clock
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.results import Attempt, JobResult
 from trainlane.steps.collect.contributions import Contribution, FinishedJob
+from trainlane.steps.collect.tuning import trials_of
 
 _HOUR_S = 3600
 
 
 def cost(finished: FinishedJob, result: JobResult) -> Contribution:
-    """Return `device_hours` and `cost` over all attempts, and the cost of tokens at the steady rate."""
+    """Return `device_hours` and `cost` over all attempts and trials, and that of tokens at a steady rate."""
     job, price = finished.request.job, finished.request.job.price_per_hour
     # A job that prepares data on CPUs keeps its empty metrics.
     if not job.devices or not (result.metrics or job.resource or price is not None):
         return Contribution()
-    folders = map(AttemptDir, finished.attempt_folders)
-    held_s = sum(map(_held_s, finished.training.attempts, folders))
+    held_s = sum(
+        _held_s(attempt, AttemptDir(folder))
+        for each in (finished, *trials_of(finished))
+        for attempt, folder in zip(each.training.attempts, each.attempt_folders, strict=True)
+    )
     if not held_s:
         return Contribution()
     metrics = {"device_hours": job.total_devices * held_s / _HOUR_S}
@@ -26,7 +30,8 @@ def cost(finished: FinishedJob, result: JobResult) -> Contribution:
     metrics["cost"] = price * metrics["device_hours"]
     if (rate := finite(result.metrics.get("tokens_per_s_per_device")) or 0) > 0:
         metrics["cost_per_million_tokens"] = price / _HOUR_S / rate * 1e6
-    return Contribution(metrics=metrics, fields={"currency": finished.request.cluster.currency})
+    currency = job.currency or finished.request.cluster.currency  # an earlier release's request has none
+    return Contribution(metrics=metrics, fields={"price_per_hour": price, "currency": currency})
 
 
 def measured_peak_share(finished: FinishedJob, result: JobResult) -> Contribution:

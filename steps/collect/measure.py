@@ -88,6 +88,11 @@ def _with_speed_of(before: Collected, whole: Collected, steps: int) -> Collected
     return replace(whole, summary=Summary.of(summary), findings=findings, notes=notes)
 
 
+def read_metrics(job: FinishedJob) -> Collected:
+    """Return what the logs show so far. It writes nothing, so the job may still be running."""
+    return _collect(job, [AttemptDir(folder) for folder in job.attempt_folders], JobTiming(job), None)
+
+
 def _lost_evidence(training: TrainState, last_trained: int) -> Failure | None:
     """Return a failure if the output comes from training whose logs, which may have failed it, are lost."""
     if not last_trained and training.result and "warmup_skipped" in training.result.metrics:

@@ -40,11 +40,21 @@ from trainlane.steps.collect.probe_results import probe_results
 from trainlane.steps.collect.publish_once import finish_publishing, publish
 from trainlane.steps.collect.run_rules import RunRules, run_rules
 from trainlane.steps.collect.traces import kept_traces, traced_speed
+from trainlane.steps.collect.tuning import tuning
 
 INTERRUPTED = "interrupted"
 Log = Callable[[str], None]
 # Each sees the result with the logs' metrics and the contributions before it.
-CONTRIBUTORS = (probe_results, live_findings, cost, measured_peak_share, own_page, traced_speed, kept_traces)
+CONTRIBUTORS = (
+    probe_results,
+    live_findings,
+    tuning,
+    cost,
+    measured_peak_share,
+    own_page,
+    traced_speed,
+    kept_traces,
+)
 
 
 def collect(request: JobRequest, volume: Path, log: Log) -> JobResult:
@@ -135,6 +145,8 @@ def _conclude(
         _copy_steps(shared, folder)
     elif training.attempts:
         result = _measured(result, FinishedJob(request, volume, training), log)
+    elif request.job.tune:  # it may have ended in its trials
+        result = add_contributions(result, FinishedJob(request, volume, training), (tuning, cost))
     result = result.model_copy(update={"amended": rules.amended})
     if result.status == "succeeded":
         if not earlier and not shared:  # a `once` output has a list of its own

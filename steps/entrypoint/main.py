@@ -159,10 +159,10 @@ def _collecting(failure: Failure | None) -> Iterator[None]:
 def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> Failure | None:
     from trainlane.core.kube import workflow
     from trainlane.core.kube.client import Kube
-    from trainlane.steps.train import step
     from trainlane.steps.train.backends.choose import choose_backend
     from trainlane.steps.train.repeats import should_run
     from trainlane.steps.train.turns import Turns, Waiter
+    from trainlane.steps.tune.step import tune_and_train
 
     folder = pod.volume / request.folder
     pod.answer({"folder": str(folder), "output": f"{folder}/output", "checkpoints": f"{folder}/checkpoints"})
@@ -179,7 +179,7 @@ def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> 
         return None
     with turns.take(request, waiter), secrets_under(contracts.TRAINING_PREFIX):
         backend = choose_backend(request.cluster, pod.owner)
-        training = step.train(request, pod.volume, pod.owner, backend, _show, stopping)
+        training = tune_and_train(request, pod.volume, pod.owner, backend, _show, stopping)
     if training.status == "succeeded":
         return None
     return training.failure or Failure(message="the job did not finish")

@@ -58,7 +58,8 @@ def create_run(run: str, bundle: Bundle, plan: Plan, volume: Path, owner: Owner,
     for staging in stagings.values():
         staging.save(volume / contracts.stage_request_file(run, staging.id))
     for folder, request in requests.jobs.items():
-        request.model_copy(update={"user": bundle.origin.user}).save(volume / folder / contracts.REQUEST_FILE)
+        of_the_run = {"user": bundle.origin.user, "retune": bundle.retune}
+        request.model_copy(update=of_the_run).save(volume / folder / contracts.REQUEST_FILE)
     plan_repeats(run, plan, bundle.cluster, volume, log)
     folders = {key: folder.model_copy(update={"data": None}) for key, folder in bundle.folders.items()}
     record = RunRecord(

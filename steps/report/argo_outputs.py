@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import chain, zip_longest
 from typing import Any
 
+from trainlane.analysis.report.answer import answer_of
 from trainlane.analysis.runs.formatting import clip, shown_metrics, speed_metric
 from trainlane.analysis.runs.rows import rows_of
 from trainlane.core.atomic import to_json
@@ -34,6 +35,9 @@ def bounded_summary(result: RunResult, limit_bytes: int = 30_000) -> dict[str, A
         result.model_dump(exclude={"points", "errors", "inputs", "trends", "curves", "activities"})
     )
     summary |= {"points": [], "errors": [], "trends": []}
+    answer = answer_of(result)
+    for key, lines in (("answer", _plain(answer.lines)), ("assumptions", _plain(answer.assumptions))):
+        summary[key] = [lines[index] for index in _fitting(lines, range(len(lines)), limit_bytes // 10)]
     budget = limit_bytes - _size(summary) - _BYTES_FOR_COUNTS
     flagged = [trend for trend in result.trends if trend.verdict in ("regressed", "suspect")]
     flagged.sort(key=lambda trend: not trend.alert)
@@ -80,10 +84,13 @@ def _point(point: PointResult, *, brief: bool) -> Any:
 def _job(job: JobResult, *, brief: bool) -> dict[str, Any]:
     needed = {"status", "attempts", "cause", "failure", "accelerator", "nodes", "devices", "params", "once"}
     document = job.model_dump(
-        include=needed | {"named_metrics", "parity"} if brief else None,
+        include=needed | {"named_metrics", "parity", "tuning"} if brief else None,
         exclude={"timeline": True, "page": {"tables"}},
         exclude_defaults=True,
     )
+    if job.tuning:  # of its trials, a summary needs only how many ran
+        ran = (each for each in job.tuning.trials if each.outcome != "skipped" and not brief)
+        document["tuning"]["trials"] = [each.model_dump(include={"params", "outcome"}) for each in ran]
     if job.findings:
         first_of_kind = {finding.kind: finding for finding in reversed(job.findings)}
         shown = first_of_kind.values() if brief else job.findings

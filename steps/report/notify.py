@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trainlane.analysis.report.answer import answer_of
 from trainlane.analysis.report.headlines import (
     failure_groups,
     finding_groups,
@@ -39,6 +40,7 @@ WECOM_TEXT_BYTES = 2048
 # The codes with which a robot says that it gets too many messages. Feishu's comes on whole and half hours.
 THROTTLE_CODES = {"dingtalk": (-1, 130101, 410100), "feishu": (11232,), "wecom": (-1, 45009, 45033)}
 MAX_ITEMS = 5
+MAX_CHIPS = 12
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,11 @@ def message(result: RunResult) -> str:
         advice = f" ({problem.failure.advice})" if problem.failure.advice else ""
         items.append(f"{name}{more}: {one_line(problem.failure.message, 250)}{advice}")
     items += [group.sentence for group in finding_groups(result)]
-    lines = [f"[trainlane] {result.pipeline}: {status_line(result)}", f"Run {result.run} on {result.cluster}"]
+    lines = [
+        f"[trainlane] {result.pipeline}: {status_line(result)}",
+        *(one_line(line, 250) for line in answer_of(result).lines[:MAX_CHIPS]),
+        f"Run {result.run} on {result.cluster}",
+    ]
     lines += [f"- {one_line(item, 500)}" for item in items[:MAX_ITEMS]]
     if len(items) > MAX_ITEMS:
         lines.append(f"- and {len(items) - MAX_ITEMS} more")

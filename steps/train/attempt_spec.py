@@ -43,6 +43,7 @@ class AttemptSpec:
     """For the job and each pod template."""
     annotations: dict[str, str]
     avoid_hosts: tuple[str, ...] = ()
+    trial: int | None = None
 
 
 def attempt_spec(
@@ -91,6 +92,7 @@ def attempt_spec(
         },
         annotations={**job.annotations, FOLDER_ANNOTATION: attempt_folder},
         avoid_hosts=tuple(avoid_hosts),
+        trial=request.trial,
     )
 
 
@@ -100,6 +102,7 @@ def input_path(request: JobRequest, variable: str, given: JobInput) -> str:
 
 
 def job_name(request: JobRequest, owner: Owner, attempt: int) -> str:
-    unique = contracts.digest([owner.uid, request.point, request.job.name, attempt])[:_HASH_LENGTH]
+    trial = [request.trial] if request.trial else []
+    unique = contracts.digest([owner.uid, request.point, request.job.name, attempt, *trial])[:_HASH_LENGTH]
     readable = re.sub(r"[^a-z0-9]+", "-", f"{request.pipeline}-{request.job.name}".lower())
     return f"{readable.lstrip('-0123456789')[: MAX_NAME - _HASH_LENGTH - 1].rstrip('-') or 'job'}-{unique}"

@@ -23,11 +23,12 @@ from trainlane.steps.train.supervisor.faulty_hosts import bad_hosts, faulty_host
 from trainlane.steps.train.supervisor.journal import Journal
 from trainlane.steps.train.supervisor.live_steps import LiveSteps
 from trainlane.steps.train.supervisor.log_tail import LogTailer
-from trainlane.steps.train.supervisor.observer import RunningAttempt
+from trainlane.steps.train.supervisor.observer import MakeObserver, RunningAttempt
 from trainlane.steps.train.supervisor.observers import Observers
 from trainlane.steps.train.supervisor.record_guard import guarding_records
 from trainlane.steps.train.supervisor.session import BackendSession, LauncherInterruptedError
 from trainlane.steps.train.supervisor.watch import Watch
+from trainlane.steps.train.tuner import Tuner
 
 __all__ = ["LauncherInterruptedError", "train"]
 # Of all nodes together. A kubelet keeps 10 MiB of a pod's log.
@@ -41,6 +42,9 @@ def train(
     backend: Backend,
     log: Callable[[str], None],
     stopping: threading.Event,
+    *,
+    tuner: Tuner | None = None,
+    observers: Sequence[MakeObserver] = (),
 ) -> TrainState:
     """Run the job, or attach to it, and return the result that is also in its `training.json`.
 
@@ -51,7 +55,7 @@ def train(
     session = BackendSession(backend, lambda line: log(mask(line, secrets)), stopping)
     volume = volume.absolute()
     journal = Journal(volume / request.folder, is_only_writer=not owner.workflow)
-    return _Step(request, volume, owner, session, journal, secrets).run()
+    return _Step(request, volume, owner, session, journal, secrets, tuner or Tuner(), observers).run()
 
 
 @dataclass
@@ -62,6 +66,8 @@ class _Step:
     session: BackendSession
     journal: Journal
     secrets: list[str]
+    tuner: Tuner
+    observers: Sequence[MakeObserver]
 
     def run(self) -> TrainState:
         recorded = self.journal.state
@@ -74,7 +80,9 @@ class _Step:
             self.session.delete(self._spec(own[-1]))  # this step may have been killed before it did
         while self._has_more_to_do():
             try:
-                attempt = self._open_attempt()
+                if isinstance(tuned := self.tuner.values(self.journal), Failure):
+                    return self.journal.conclude("failed", self._masked(tuned))
+                attempt = self._open_attempt(tuned)
             except OSError as error:
                 return self.journal.conclude("failed", _unwritable(error))
             with self._guarding(attempt):
@@ -133,23 +141,24 @@ class _Step:
         last = self.journal.last
         if not self._is_own(last) or self.journal.state.status:
             return False
-        if not last.finished_at:
+        if not last.finished_at or self.tuner.has_next_best(own):
             return True
         return bool(
             last.failure and last.failure.retryable and _retries_spent(own) <= self.request.job.retries
         )
 
-    def _open_attempt(self) -> Attempt:
+    def _open_attempt(self, tuned: dict[str, str]) -> Attempt:
         own = self._own_attempts()
         if own and not own[-1].finished_at:
             self.session.log(f"attaching to {self._spec(own[-1]).name} (attempt {own[-1].number})")
             return own[-1]
         number = len(self.journal.state.attempts) + 1
         lost = job_folder.lost_checkpoints(self.request, self.volume) if number > 1 and not own else None
-        note = job_folder.clear_for_attempt(self.request, self.volume, number) if number > 1 else None
+        afresh = self._why_afresh(tuned) if number > 1 else None
+        note = job_folder.clear_for_attempt(self.request, self.volume, number, afresh) if number > 1 else None
         job_folder.make_folders(self.request, self.volume, number, shared=bool(self.owner.workflow))
         leftovers = once_output.count_files(self.volume / self.request.folder) if self.request.reuse else 0
-        attempt = self.journal.begin(self.owner.uid, leftovers, note, self.owner.round)
+        attempt = self.journal.begin(self.owner.uid, leftovers, note, self.owner.round, tuned)
         if lost:
             self.journal.record_findings([lost])
             self.session.log(f"{lost.kind}: {lost.message}")
@@ -160,9 +169,9 @@ class _Step:
         spec = self._spec(attempt)
         probe.install(AttemptDir.of(self.volume / self.request.folder, number).path, spec)
         avoiding = f", keeping off {', '.join(spec.avoid_hosts)}" if spec.avoid_hosts else ""
-        if own:
+        if own and own[-1].tuned == tuned:
             spent = _retries_spent(own)
-            is_free = spent == _retries_spent(own[:-1])
+            is_free = spent == _retries_spent([each for each in own[:-1] if each.tuned == tuned])
             retry = (
                 "restarting with no retry spent"
                 if is_free
@@ -174,6 +183,11 @@ class _Step:
                 f"submitting {spec.job.kind} {spec.name} (attempt {number}){'' if own else avoiding}"
             )
         return attempt
+
+    def _why_afresh(self, tuned: dict[str, str]) -> str | None:
+        if self.request.trial:
+            return "a trial is measured from its first step"
+        return "a checkpoint may not suit its new values" if tuned != self.journal.last.tuned else None
 
     def _guarding(self, attempt: Attempt) -> AbstractContextManager[None]:
         """Guard the job's records, unless its pods do not mount them."""
@@ -188,7 +202,7 @@ class _Step:
         folder = AttemptDir.of(self.volume / self.request.folder, attempt.number)
         steps = LiveSteps(spec.job.metrics, folder)
         running = RunningAttempt(spec, folder, self.journal, session, self.secrets, steps)
-        observers = Observers(running)
+        observers = Observers(running, self.observers)
 
         def on_output(node: int, lines: bytes) -> None:
             steps.feed(node, lines)
@@ -232,7 +246,7 @@ class _Step:
         )
         spec = attempt_spec(self.request, owner, attempt.number, seen_at)
         avoided = {*filter(None, hosts), *bad_hosts(self.volume / self.request.folder, spec)}
-        return replace(spec, avoid_hosts=tuple(sorted(avoided)))
+        return replace(spec, env=spec.env | attempt.tuned, avoid_hosts=tuple(sorted(avoided)))
 
 
 def _unwritable(error: OSError) -> Failure:
@@ -243,7 +257,8 @@ def _unwritable(error: OSError) -> Failure:
 def _retries_spent(attempts: Sequence[Attempt]) -> int:
     """Return how many of `retries` the restarts after these attempts take. Some causes have free restarts."""
     spent, by_cause = 0, Counter[str | None]()
-    for failure in filter(None, (attempt.failure for attempt in attempts)):
+    with_last_values = (attempt for attempt in attempts if attempt.tuned == attempts[-1].tuned)
+    for failure in filter(None, (attempt.failure for attempt in with_last_values)):
         by_cause[failure.cause] += 1
         spent += by_cause[failure.cause] > causes.spec_of(failure).free_restarts
     return spent

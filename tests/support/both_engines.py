@@ -196,3 +196,39 @@ def check_repeated(document, run_folder):
     assert len(list(run_folder.glob("*/train/attempt-1"))) == 3
     alerts = [(trend["params"]["CASE"], trend["found_by"]) for trend in document["trends"] if trend["alert"]]
     assert alerts == [("slow", "repeats")]
+
+
+TUNED = """
+name: tuned
+params: {GBS: 16, MBS: 2}
+jobs:
+  train:
+    probe: false
+    run: |
+      touch "$CHECKPOINT_DIR/at-$MBS"
+      if [ "$MBS" -ge 8 ] || [ "$MBS${TRAINLANE_TRIAL-}" = 4 ]; then echo "CUDA out of memory."; exit 1; fi
+      for step in $(seq 12); do
+        echo "{\\"step\\": $step, \\"loss\\": 2, \\"step_time_s\\": 0.$((6 - MBS)), \\"samples\\": $GBS}"
+      done
+      ls "$CHECKPOINT_DIR" > "$OUTPUT_DIR/checkpoints"
+    tune:
+      grid: {MBS: [2, 3, 4, 8, 16]}
+      memory: [MBS]
+      where: ["GBS % (MBS * NNODES * NPROC_PER_NODE) == 0"]
+"""
+
+
+def check_tuned(document, run_folder):
+    """4 is fastest but fits only in a trial, so the job falls back to 2, and starts from nothing."""
+    job = document["points"][0]["jobs"]["train"]
+    assert (job["status"], job["attempts"], job["params"]["MBS"]) == ("succeeded", 2, "2")
+    assert (job["tuning"]["best"], job["tuning"]["gain"]) == ({"MBS": "2"}, 1)
+    assert [(it["params"]["MBS"], it["outcome"], it["speed"]) for it in job["tuning"]["trials"]] == [
+        ("2", "measured", 40),
+        ("4", "measured", 80),
+        ("8", "does-not-fit", None),
+        ("4", "does-not-fit", None),
+        ("16", "skipped", None),
+    ]
+    assert (run_folder / "main/train/output/checkpoints").read_text() == "at-2\n"
+    assert not list(run_folder.glob("main/train/trial-*/checkpoints"))

@@ -143,7 +143,7 @@ def _unique(rows: list[Row], key: Callable[[Row], Hashable]) -> dict[Hashable, R
 
 
 def _pair(name: str, a: Row, b: Row, noises: dict[str, float], parity: Parity | None) -> Pair:
-    first, second = ({"accelerator": row.accelerator, "scale": scale(row), **row.params} for row in (a, b))
+    first, second = ({"accelerator": row.accelerator, "scale": scale(row), **row.ran_at} for row in (a, b))
     differences = [
         f"{key} {one_line(first.get(key, '-'))} → {one_line(second.get(key, '-'))}"
         for key in first | second

@@ -127,6 +127,9 @@ tag_option = click.option(
     help="A word to find the run by. Repeatable.",
 )
 note_option = click.option("--note", metavar="TEXT", callback=_note, help="What the run is for.")
+retune_option = click.option(
+    "--retune", is_flag=True, help="Search again, where a job's `tune` would reuse an earlier choice."
+)
 cluster_option = click.option("--cluster", metavar="C", callback=_cluster, help=_CLUSTER_HELP)
 clusters_option = click.option(
     "--cluster",

@@ -38,7 +38,9 @@ def job_cells(job: JobState) -> dict[str, str]:
     now, is_running = job.progress, job.status == "running"
     return {
         "JOB": job_label(job),
-        "STATE": job.status + (f", attempt {now.attempt}" if now.attempt > 1 else ""),
+        "STATE": job.status
+        + (f", trial {now.trial}" if now.trial else "")
+        + (f", attempt {now.attempt}" if now.attempt > 1 else ""),
         "STEP": _steps(now),
         "LOSS": "" if now.loss is None else format_value(now.loss, "loss"),
         "SPEED": f"{now.step_time_s:.3g} s/step" if now.step_time_s else "",

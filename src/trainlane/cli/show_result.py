@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from trainlane.analysis.report.answer import Answer, answer_of
 from trainlane.analysis.report.headlines import (
     FailureGroup,
     failure_groups,
@@ -16,6 +17,7 @@ from trainlane.analysis.report.headlines import (
 )
 from trainlane.analysis.report.own_pages import own_pages
 from trainlane.analysis.report.tables import points_table
+from trainlane.analysis.report.trials import tuned_jobs
 from trainlane.analysis.report.why import whys
 from trainlane.analysis.runs.formatting import counted, one_line
 from trainlane.analysis.runs.rows import Row, by_job, common_speed, fastest_first, rows_of
@@ -36,8 +38,11 @@ def show_result(result: RunResult, as_json: bool, folder: str, **more_json: Any)
     if as_json:
         print_json(result_document(result, folder) | more_json)
         return
-    rows = rows_of(result)
+    rows, answer = rows_of(result), answer_of(result)
+    _show_answer(answer)
     _show_table(result, rows)
+    for tuned in tuned_jobs(rows)[:MAX_ROWS] if not answer.lines else ():
+        click.echo(one_line("; ".join(filter(None, [tuned.sentence, tuned.basis])), LONGEST_LINE))
     for page in own_pages(rows)[:MAX_ITEMS]:
         print_styled(f"\n{page.title}", bold=True)
         for line in page.lines[:MAX_ROWS]:
@@ -66,6 +71,17 @@ def show_result(result: RunResult, as_json: bool, folder: str, **more_json: Any)
 def result_document(result: RunResult, folder: str) -> dict[str, Any]:
     rest = result.model_dump(exclude={"curves", "activities"})
     return {"run": result.run, "status": result.status, "folder": folder or None} | rest
+
+
+def _show_answer(answer: Answer) -> None:
+    for line in answer.lines:
+        print_styled(one_line(line, LONGEST_LINE), bold=True)
+    if answer.table:
+        print_table(*answer.table.plain())
+    for line in answer.assumptions:
+        click.echo(f"  {one_line(line, LONGEST_LINE)}")
+    if answer.lines:
+        click.echo()
 
 
 def _show_table(result: RunResult, rows: list[Row]) -> None:

@@ -1,6 +1,6 @@
 """--format and --output, of the commands that write a page."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from trainlane.cli.output import log
 from trainlane.configs.errors import InputError, WorkError
 
 FORMATS = ("html", "md", "csv", "json")
+_SUFFIXES = {**{form: form for form in FORMATS}, "htm": "html", "markdown": "md", "xml": "junit"}
 
-format_option = click.option(
-    "--format", "form", type=click.Choice(FORMATS), help="By default --output's suffix, else html."
-)
+
+def format_option(forms: Sequence[str] = FORMATS) -> Callable[[Any], Any]:
+    text = "By default that of --output's extension, else html."
+    return click.option("--format", "form", type=click.Choice(forms), help=text)
 
 
 def output_option(default: str) -> Callable[[Any], Any]:
@@ -21,11 +23,17 @@ def output_option(default: str) -> Callable[[Any], Any]:
     return click.option("-o", "--output", metavar="FILE", help=text)
 
 
-def chosen_format(form: str | None, output: str | None, as_json: bool) -> str:
+def chosen_format(form: str | None, output: str | None, as_json: bool, forms: Sequence[str] = FORMATS) -> str:
     if as_json and form not in (None, "json"):
         raise InputError(f"--json and --format {form} ask for different things; give one of them")
-    suffix = Path(output or "").suffix.removeprefix(".").lower()
-    return "json" if as_json else form or (suffix if suffix in FORMATS else "html")
+    if as_json or form:
+        return form or "json"
+    path = Path(output or "")
+    if (implied := _SUFFIXES.get(path.suffix.removeprefix(".").lower())) in forms:
+        return str(implied)
+    if path.suffix and not path.is_dir():
+        log(f"warning: {path.suffix} is none of the formats ({', '.join(forms)}), so {path} is HTML")
+    return "html"
 
 
 def write_document(text: str, form: str, output: str | None, name: str, inputs: Iterable[Path] = ()) -> None:
@@ -34,7 +42,7 @@ def write_document(text: str, form: str, output: str | None, name: str, inputs: 
         click.echo(text, nl=False)
         return
     path = Path(output or ".")
-    path = path / f"{name}.{form}" if path.is_dir() else path
+    path = path / f"{name}.{'xml' if form == 'junit' else form}" if path.is_dir() else path
     if path.exists() and any(each.is_file() and path.samefile(each) for each in inputs):
         raise InputError(f"--output {path} would overwrite a file that it is made from; give another name")
     try:

@@ -35,22 +35,23 @@ def record_bad_host(job_folder: Path, spec: AttemptSpec, host: str, fault: str) 
     """Have every job of the run that starts from now on keep off this host."""
     with suppress(OSError):
         BadHost(host=host, fault=fault, owner=spec.owner.uid).save(
-            _bad_hosts(job_folder) / f"{quote(host, '')}.json"
+            _bad_hosts(job_folder, spec) / f"{quote(host, '')}.json"
         )
 
 
 def bad_hosts(job_folder: Path, spec: AttemptSpec) -> list[str]:
     """Return the hosts that have failed a node check of this job's run, where we can choose the hosts."""
     hosts = []
-    for path in _bad_hosts(job_folder).glob("*.json"):
+    for path in _bad_hosts(job_folder, spec).glob("*.json"):
         with suppress(OSError, WorkError):
             if (found := BadHost.require(path)).owner == spec.owner.uid:
                 hosts.append(found.host)
     return hosts if hosts and choose_platform(spec.cluster).uses_cluster_nodes else []
 
 
-def _bad_hosts(job_folder: Path) -> Path:
-    return job_folder.parents[1] / _BAD_HOSTS
+def _bad_hosts(job_folder: Path, spec: AttemptSpec) -> Path:
+    """A trial's folder lies one deeper than a job's."""
+    return job_folder.parents[2 if spec.trial else 1] / _BAD_HOSTS
 
 
 def faulty_host(attempt: Attempt, spec: AttemptSpec) -> str | None:

@@ -64,21 +64,34 @@ def make_folders(request: JobRequest, volume: Path, attempt: int, *, shared: boo
             _copy(volume / given.path, private, 0o666 if shared else 0o600)
 
 
-def clear_for_attempt(request: JobRequest, volume: Path, number: int) -> str | None:
-    """Move what must not reach a job's next attempt. Return a note if it has no checkpoint to go on from."""
-    folder = volume / request.folder
-    if can_continue(folder, once=bool(request.reuse)):
+def clear_for_attempt(
+    request: JobRequest, volume: Path, number: int, afresh: str | None = None
+) -> str | None:
+    """Move what must not reach a job's next attempt. Return a note if it has no checkpoint to go on from.
+
+    `afresh` says why it must not go on from any.
+    """
+    folder, earlier = volume / request.folder, AttemptDir.of(volume / request.folder, number - 1)
+    if afresh:
+        _set_aside(folder / "checkpoints", earlier.path / "checkpoints")
+    elif can_continue(folder, once=bool(request.reuse)):
         _set_aside_metric_files(request, volume, number - 1)
         return None
-    note = f"attempt {number} starts from nothing: no checkpoint is in $CHECKPOINT_DIR or $OUTPUT_DIR"
-    if not (folder / "output").is_dir() or not any((folder / "output").iterdir()):
-        return note
-    kept = AttemptDir.of(folder, number - 1).metric_files_folder
+    why = afresh or "no checkpoint is in $CHECKPOINT_DIR or $OUTPUT_DIR"
+    note = f"attempt {number} starts from nothing: {why}"
+    kept = _set_aside(folder / "output", earlier.metric_files_folder)
+    return f"{note}. The earlier output is now in {kept.relative_to(folder)}" if kept else note
+
+
+def _set_aside(folder: Path, kept: Path) -> Path | None:
+    """Move a folder's content, and return where it is now; None if there was none."""
+    if not folder.is_dir() or not any(folder.iterdir()):
+        return None
     if os.path.lexists(kept):
-        kept = kept.with_name(f"output-{uuid.uuid4().hex[:6]}")
+        kept = kept.with_name(f"{kept.name}-{uuid.uuid4().hex[:6]}")
     kept.parent.mkdir(exist_ok=True)
-    _move_content(folder / "output", kept)
-    return f"{note}. The earlier output is now in {kept.relative_to(folder)}"
+    _move_content(folder, kept)
+    return kept
 
 
 def _move_content(folder: Path, target: Path) -> None:

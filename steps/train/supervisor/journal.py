@@ -27,8 +27,17 @@ class Journal:
     def last(self) -> Attempt:
         return self.state.attempts[-1]
 
+    def reopen(self) -> None:
+        """Record that the job has begun and has no result, though no attempt runs yet."""
+        self._save(TrainState(attempts=self.state.attempts))
+
     def begin(
-        self, owner: str, leftovers: int = 0, note: str | None = None, round: str | None = None
+        self,
+        owner: str,
+        leftovers: int = 0,
+        note: str | None = None,
+        round: str | None = None,
+        tuned: dict[str, str] | None = None,
     ) -> Attempt:
         """Record a new attempt. Raises OSError if it cannot: a job that is not recorded must not start."""
         attempts = self.state.attempts
@@ -39,6 +48,7 @@ class Journal:
             submitted_at=clock.timestamp(),
             leftovers=leftovers,
             note=note,
+            tuned=tuned or {},
         )
         # Space for the result, should the job fill the volume.
         self._path.parent.mkdir(parents=True, exist_ok=True)

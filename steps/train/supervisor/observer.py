@@ -62,6 +62,10 @@ class Observer:
         """Take the backend's view of a waiting or running job. Return a failure to end the attempt."""
         return None
 
+    def has_seen_enough(self) -> str | None:
+        """Return after what the attempt is to end as a success, such as `12 steps`, or None to let it run."""
+        return None
+
     def delays_command(self) -> bool:
         """Return whether the nodes are doing our work, so that the job cannot be expected to print yet."""
         return False

@@ -1,6 +1,6 @@
 """The observers that every attempt gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from trainlane.core.records.results import Failure
@@ -31,15 +31,18 @@ OBSERVERS: list[MakeObserver] = [
 class Observers(Observer):
     """Calls each observer in turn. One that raises is dropped, since watching must never cost a job."""
 
-    def __init__(self, attempt: RunningAttempt) -> None:
+    def __init__(self, attempt: RunningAttempt, more: Sequence[MakeObserver] = ()) -> None:
         super().__init__(attempt)
-        self._observers = [make(attempt) for make in OBSERVERS]
+        self._observers = [make(attempt) for make in (*more, *OBSERVERS)]
 
     def on_output(self, node: int, lines: bytes) -> None:
         self._call_each(lambda observer: observer.on_output(node, lines))
 
     def on_poll(self, seen: Observation) -> Failure | None:
         return next(filter(None, self._call_each(lambda observer: observer.on_poll(seen))), None)
+
+    def has_seen_enough(self) -> str | None:
+        return next(filter(None, self._call_each(lambda observer: observer.has_seen_enough())), None)
 
     def delays_command(self) -> bool:
         return any(self._call_each(lambda observer: observer.delays_command()))

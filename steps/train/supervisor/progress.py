@@ -49,13 +49,14 @@ class ProgressReporter(Observer):
                     Path(target).write_text(
                         f"{min(progress.step, progress.total_steps)}/{progress.total_steps}\n"
                     )
+            folder = self.attempt.folder.job_folder
             with suppress(OSError):
-                _stamped(progress).save(self.attempt.folder.job_folder / PROGRESS_FILE)
+                _stamped(progress).save((folder.parent if progress.trial else folder) / PROGRESS_FILE)
         return progress
 
     def _print(self, progress: JobProgress, change_after_s: float) -> None:
         """Print the record for laptops. The first figures, and a change in `waiting`, are not delayed."""
-        last, empty = self._printed, JobProgress(attempt=progress.attempt)
+        last, empty = self._printed, JobProgress(attempt=progress.attempt, trial=progress.trial)
         if progress == last:
             interval_s = math.inf if progress == empty else _PRINT_AGAIN_AFTER_S
         else:
@@ -69,18 +70,20 @@ class ProgressReporter(Observer):
         steps = self.attempt.steps
         step, loss, _, logged_s = steps.latest or (None, None, None, None)
         total, measured_s = steps.total_steps, steps.seconds_per_step()
+        is_whole = not self.attempt.spec.trial  # a trial's log announces the steps of the full run
         samples = latest_samples(self.attempt.folder.path).values()
         return JobProgress(
             attempt=self.attempt.spec.number,
+            trial=self.attempt.spec.trial,
             waiting=self._waiting,
             device_utilization=_reduced(statistics.fmean, map(usage.utilization, samples)),
             device_memory_gib=_reduced(max, map(usage.memory_gib, samples)),
             power_w=_reduced(statistics.fmean, map(usage.power_w, samples)),
             step=step,
-            total_steps=total,
+            total_steps=total if is_whole else None,
             loss=loss,
             step_time_s=logged_s or (measured_s and round(measured_s, 4)),
-            remaining_s=steps.remaining_s(),
+            remaining_s=steps.remaining_s() if is_whole else None,
             findings=self.attempt.record.findings[:_MOST_FINDINGS],
         )
 

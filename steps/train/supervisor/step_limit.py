@@ -18,7 +18,7 @@ class StepLimit:
         self.reason = (
             f"{self._job.explain_steps} steps, as --explain asks"
             if self._job.explain_steps
-            else f"{self._job.max_steps} steps, as max_steps asks"
+            else f"{self._job.max_steps} steps, as {'tune.steps' if attempt.spec.trial else 'max_steps'} asks"
         )
         self.applies = bool(self._job.explain_steps or self._job.max_steps)
 

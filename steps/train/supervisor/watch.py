@@ -130,8 +130,9 @@ class Watch:
             return seen
         if failure := self._observer.on_poll(seen):
             return Observation("failed", failure=failure)
-        if self._limit.applies and self._limit.ends_the_job():
-            self._session.log(f"ending the job after {self._limit.reason}")
+        is_at_limit = self._limit.applies and self._limit.ends_the_job()
+        if reason := self._limit.reason if is_at_limit else self._observer.has_seen_enough():
+            self._session.log(f"ending the {'trial' if self._spec.trial else 'job'} after {reason}")
             self._journal.record_cut_short()
             return Observation("succeeded")
         if self._observer.delays_command():

@@ -79,7 +79,7 @@ def test_the_fastest_chip_need_not_be_the_cheapest_and_a_wrong_one_wins_nothing(
     assert by_cost[0][1] == "CNY per million tokens"
     assert [row[:4] for row in by_cost[1]] == [
         ["cheap", "2.50 (2.48 to 2.52)", "100%", "1"],
-        ["fast", "5.00 (4.95 to 5.05)", "200%", "2"],
+        ["fast", "5.00 (4.95 to 5.05)", "50%", "2"],
         ["wrong", "0.312 (0.309 to 0.316)", "-", "not ranked: its loss differs"],
         ["frugal", "-", "-", "no price, or no tokens/s"],
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainlane.analysis.report import charts, scaling
 from trainlane.analysis.report.activity import is_eventful
+from trainlane.analysis.report.answer import Answer, answer_of
 from trainlane.analysis.report.charts import NamedCurve
 from trainlane.analysis.report.curves import rows_to_draw
 from trainlane.analysis.report.headlines import (
@@ -25,6 +26,7 @@ from trainlane.analysis.report.rankings import NOT_VERIFIED, TOO_CLOSE, RankingT
 from trainlane.analysis.report.svg import Chart
 from trainlane.analysis.report.tables import Table, parity_table, points_table, trends_table
 from trainlane.analysis.report.timeline import JobTime, job_time
+from trainlane.analysis.report.trials import TunedJob, tuned_jobs
 from trainlane.analysis.report.why import Why, whys
 from trainlane.analysis.runs.environment import describe_environment
 from trainlane.analysis.runs.formatting import (
@@ -45,7 +47,7 @@ from trainlane.analysis.runs.rows import (
     fastest_first,
     metric_columns,
     rows_of,
-    varying_params,
+    telling_params,
 )
 from trainlane.core import clock
 from trainlane.core.records.results import Activity, Ranking, RunResult, Trend
@@ -63,6 +65,7 @@ class JobSection:
     tiles: list[tuple[str, str]]
     fastest: str | None
     rankings: list[RankingTable]
+    tuned: list[TunedJob]
     scaling: Table | None
     scaling_chart: Chart | None
     scaling_legend: list[tuple[str, str]]
@@ -86,6 +89,7 @@ class TrendFigure:
 @dataclass(frozen=True)
 class Page:
     result: RunResult
+    answer: Answer
     status_line: str
     tone: str
     when: str
@@ -112,6 +116,7 @@ def page(result: RunResult) -> Page:
     trend_figures = _trend_figures(result.trends, {row.series: palette.points[row.points[0]] for row in rows})
     return Page(
         result=result,
+        answer=answer_of(result),
         status_line=status_line(result),
         tone=tone(result),
         when=_when(result),
@@ -200,6 +205,7 @@ def _section(
         tiles=_tiles(best) if best.measured and (len(rows) == 1 or (speed and not best.unranked)) else [],
         fastest=_fastest(name(best), best, speed, rankings) if speed and len(rows) > 1 else None,
         rankings=[ranking_table(each, rows) for each in rankings],
+        tuned=tuned_jobs(rows),
         scaling=scaling.scaling_table(scalings) if scalings else None,
         scaling_chart=charts.scaling_chart(scalings, [colour for colour, _ in keys]) if scalings else None,
         scaling_legend=list(dict.fromkeys(keys)),
@@ -247,7 +253,7 @@ def _tiles(row: Row) -> list[tuple[str, str]]:
 def _facts(result: RunResult, rows: list[Row]) -> dict[str, list[str]]:
     """Return what a reader needs to trust the metrics and to reproduce them, by heading."""
     jobs = [job for row in rows for job in row.results]
-    varying = varying_params(rows)
+    varying = telling_params(rows)
     few = len(jobs) == len(by_job(rows))  # of a sweep, results.json has these details
     facts = {
         "Fixed params": [f"{k}={v}" for row in rows for k, v in row.params.items() if k not in varying],

@@ -14,7 +14,7 @@ from trainlane.analysis.runs.rows import (
     count_tokens_alike,
     format_params,
     scale,
-    varying_params,
+    telling_params,
 )
 from trainlane.core.records.results import Ranking, RankingRow
 
@@ -29,7 +29,7 @@ class RankingTable(NamedTuple):
 
 def ranking_table(ranking: Ranking, rows: Sequence[Row]) -> RankingTable:
     """Return a ranking with each chip's settings. `rows` are those of its job."""
-    metric, params, is_speed = ranking.metric, varying_params(rows), ranking.metric not in (COST, ENERGY)
+    metric, params, is_speed = ranking.metric, telling_params(rows), ranking.metric not in (COST, ENERGY)
     by_point = {row.points[0]: row for row in rows}
     chips = by_accelerator(best_first(having(rows, metric), metric))
     top, widest = ranking.rows[0], max(each.value for each in ranking.rows)
@@ -46,14 +46,14 @@ def ranking_table(ranking: Ranking, rows: Sequence[Row]) -> RankingTable:
             Cell(shown(each.value), True, interval, bar=each.value / widest, point=each.point),
             Cell(f"{_ratio(each.value, top.value, metric):.0%}" if each.rank else "-", numeric=True),
             _rank(each, ranking),
-            Cell(f"{scale(row)} {format_params(row.params, params)}".strip()),
+            Cell(f"{scale(row)} {format_params(row.ran_at, params)}".strip()),
             *(Cell(format_value(row.comparable.get(name), name), numeric=True) for name in extras),
             *[_ratio_on_equal_settings(chips[each.accelerator], chips[top.accelerator], metric)] * is_speed,
         ]
 
     lines = [line(each) for each in ranking.rows]
     if is_speed:
-        title, header = "By speed", [heading(metric), "Of the fastest"]
+        title, header = "By speed", [heading(metric), "Of the best"]
         title += "" if count_tokens_alike(rows) else " (not by tokens: only some chips count padding)"
     elif metric == COST:
         title, header = "By cost", [f"{ranking.currency or 'Cost'} per million tokens", "Of the best"]
@@ -86,8 +86,8 @@ def _rank(each: RankingRow, ranking: Ranking) -> Cell:
 
 
 def _ratio(value: float, best: float, metric: str) -> float:
-    """Return a value as a share of the best. A time is turned into a speed; a cost stays a cost."""
-    return best / value if better(metric) == "lower" and metric != COST else value / best
+    """Return a value as a share of the best, so that less is worse: a time or a cost is inverted."""
+    return best / value if better(metric) == "lower" else value / best
 
 
 def _ratio_on_equal_settings(group: list[Row], leaders: list[Row], metric: str) -> Cell:
@@ -97,7 +97,7 @@ def _ratio_on_equal_settings(group: list[Row], leaders: list[Row], metric: str) 
     """
     for size in ("total_devices", "nodes"):
         ours, theirs = (
-            {(getattr(row, size), *sorted(row.params.items())): row for row in rows[::-1] if not row.unranked}
+            {(getattr(row, size), *sorted(row.ran_at.items())): row for row in rows[::-1] if not row.unranked}
             for rows in (group, leaders)
         )
         ratios = [

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainlane.analysis.csv_text import csv_text
+from trainlane.analysis.report.junit import junit
 from trainlane.analysis.report.markup import from_template
 from trainlane.analysis.report.page import page
 from trainlane.analysis.runs.formatting import COLUMNS, numbers
@@ -59,6 +60,9 @@ def _csv_line(result: RunResult, point: PointResult, name: str, job: JobResult |
         return line
     line |= {column: getattr(job, column) for column in (*_JOB_COLUMNS, *_RECORD_COLUMNS)}
     line["message"] = job.failure.message if job.failure else None
+    if job.tuning:
+        line |= {f"params.{param}": value for param, value in job.tuning.best.items()}
+        line["tuning_gain"] = job.tuning.gain
     if job.parity:
         line |= {"parity": job.parity.verdict, "parity_mean_error": job.parity.mean_error}
     line["finding_kinds"] = " ".join(dict.fromkeys(finding.kind for finding in job.findings))
@@ -76,5 +80,6 @@ FORMS: dict[str, Callable[[RunResult], str]] = {
     "html": _from_template("report.html.j2"),
     "md": _from_template("report.md.j2"),
     "csv": _csv,
+    "junit": junit,
     "json": lambda result: to_json(result.model_dump()) + "\n",
 }

@@ -15,7 +15,15 @@ from trainlane.analysis.runs.formatting import (
     one_line,
 )
 from trainlane.analysis.runs.parity import format_error
-from trainlane.analysis.runs.rows import Row, RowLabeler, common_speed, metric_columns, scale, varying_params
+from trainlane.analysis.runs.rows import (
+    Row,
+    RowLabeler,
+    common_speed,
+    format_params,
+    metric_columns,
+    scale,
+    varying_params,
+)
 from trainlane.core.records.results import SeriesKey, Trend
 
 
@@ -57,7 +65,7 @@ def identities(items: Sequence[SeriesKey], *, job: bool) -> Table:
             *([Cell(item.job)] if job else []),
             Cell(item.accelerator),
             Cell(scale(item) if item.nodes else "-"),
-            *(Cell(one_line(item.params.get(name, "-"), 40)) for name in params),
+            *(Cell(one_line(item.ran_at.get(name, "-"), 40)) for name in params),
         ]
         for item in items
     ]
@@ -85,11 +93,13 @@ def points_table(rows: Sequence[Row], *, job: bool) -> Table:
 
     for row, cells in zip(rows, names.rows, strict=True) if len(rows) > 1 else ():
         cells[0] = replace(cells[0], point=row.points[0])
+    tuned = any(row.tuned for row in rows)
     judged = any(row.representative[1].parity for row in rows)
     priced = "cost" not in metrics and any({"cost", "device_hours"} <= row.values.keys() for row in rows)
     lines = [
         [
             *cells,
+            *([Cell(format_params(row.tuned, row.tuned) or "-")] if tuned else []),
             _status(row),
             *([_parity(row)] if judged else []),
             *(cell(row, name) for name in metrics),
@@ -97,7 +107,13 @@ def points_table(rows: Sequence[Row], *, job: bool) -> Table:
         ]
         for row, cells in zip(rows, names.rows, strict=True)
     ]
-    header = [*names.header, "Status", *(["Parity"] if judged else []), *map(heading, metrics)]
+    header = [
+        *names.header,
+        *["Tuned to"] * tuned,
+        "Status",
+        *(["Parity"] if judged else []),
+        *map(heading, metrics),
+    ]
     return Table([*header, *(["Cost"] if priced else [])], lines)
 
 

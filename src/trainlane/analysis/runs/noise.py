@@ -38,6 +38,11 @@ def half_width(row: Row, metric: str, nightly: Mapping[str, float]) -> float | N
     return None if width is None else max(width, SMALLEST_DROP / 2)
 
 
+def noise_source(row: Row, metric: str, nightly: Mapping[str, float]) -> NoiseSource | None:
+    """Return what the interval of a speed comes from."""
+    return _noise([row], metric, nightly, least_freedom=1)[1]
+
+
 def _noise(
     rows: Sequence[Row], metric: str, nightly: Mapping[str, float], least_freedom: int
 ) -> tuple[float | None, NoiseSource | None]:

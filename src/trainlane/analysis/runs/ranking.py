@@ -30,7 +30,7 @@ def rankings_of(result: RunResult) -> list[Ranking]:
     for job, rows in by_job(row for row in rows_of(result) if not row.results[0].explanation).items():
         if len({row.accelerator for row in rows if row.comparable}) < 2:
             continue
-        speed, priced = _speed(rows) or "", having(rows, COST)
+        speed, priced = fair_speed(rows) or "", having(rows, COST)
         groups = [
             *([(speed, None, rows)] if len(by_accelerator(having(rows, speed))) > 1 else []),
             *(
@@ -40,9 +40,9 @@ def rankings_of(result: RunResult) -> list[Ranking]:
             (ENERGY, None, rows),
         ]
         found += [
-            Ranking(job=job, metric=metric, currency=currency, rows=ranked)
+            Ranking(job=job, metric=metric, currency=currency, rows=lines)
             for metric, currency, group in groups
-            if (ranked := _ranked(having(group, metric), metric, noises))
+            if (lines := ranked(having(group, metric), metric, noises))
         ]
     return found
 
@@ -60,17 +60,25 @@ def having(rows: Sequence[Row], metric: str) -> list[Row]:
     return [row for row in rows if row.comparable.get(metric, 0) > 1 / LARGEST]
 
 
-def _speed(rows: Sequence[Row]) -> str | None:
+def fair_speed(rows: Sequence[Row]) -> str | None:
     """Return the speed to rank by. One that is not per device counts only if scale and params are equal."""
-    is_same_work = len({(row.total_devices, *sorted(row.params.items())) for row in rows}) == 1
+    is_same_work = len({(row.total_devices, *sorted(_work_of(row).items())) for row in rows}) == 1
     speed = common_speed(rows)
     is_fair = is_same_work or (speed != "step_time_s" and len({row.total_devices for row in rows}) == 1)
     return per_device_metric(rows) or (speed if is_fair else None)
 
 
-def _ranked(rows: Sequence[Row], metric: str, noises: Mapping[str, float]) -> list[RankingRow]:
+def _work_of(row: Row) -> dict[str, str]:
+    """Tuned values count, unless the trials' batches or a loss that matches show that they keep the work."""
+    tuning = row.representative[1].tuning
+    if tuning is None or tuning.same_work is None:
+        return row.params if row.parity in (None, "matches") else row.ran_at
+    return row.params if tuning.same_work else row.ran_at
+
+
+def ranked(rows: Sequence[Row], metric: str, noises: Mapping[str, float]) -> list[RankingRow]:
     """A chip shares the rank above it if its interval overlaps that of the first chip of that rank."""
-    ranked: list[RankingRow] = []
+    lines: list[RankingRow] = []
     leader = None
     for place, (best, *_) in enumerate(by_accelerator(best_first(rows, metric)).values(), 1):
         value, width = best.comparable[metric], half_width(best, metric, noises)
@@ -88,8 +96,8 @@ def _ranked(rows: Sequence[Row], metric: str, noises: Mapping[str, float]) -> li
             row = row.model_copy(update={"rank": leader.rank})
         else:
             leader = row
-        ranked.append(row)
-    return ranked
+        lines.append(row)
+    return lines
 
 
 def _overlap(first: RankingRow, second: RankingRow, metric: str) -> bool:

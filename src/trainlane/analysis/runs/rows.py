@@ -75,6 +75,21 @@ class Row(SeriesKey):
         )
 
     @cached_property
+    def tuned(self) -> dict[str, str]:
+        """Return the values that `tune` chose. Repeats that searched side by side may have chosen several."""
+        chosen = [job.tuning.best for job in self.results if job.tuning and job.tuning.best]
+        return (
+            {name: " or ".join(dict.fromkeys(it.get(name, "") for it in chosen)) for name in chosen[0]}
+            if chosen
+            else {}
+        )
+
+    @property
+    def ran_at(self) -> dict[str, str]:
+        """`params` keeps the file's values, so that a series goes on whatever `tune` chose."""
+        return self.params | self.tuned
+
+    @cached_property
     def unranked(self) -> str | None:
         """Return why the row's speed must not win a ranking: it may be the speed of a wrong result."""
         if not math.isfinite(self.values.get("loss", 0)):
@@ -209,6 +224,11 @@ def varying_params(items: Iterable[SeriesKey]) -> list[str]:
     ]
 
 
+def telling_params(rows: Sequence[Row]) -> list[str]:
+    """Return the params that say what each row ran at: those that vary, and those that were tuned."""
+    return list(dict.fromkeys([*varying_params(rows), *(name for row in rows for name in row.tuned)]))
+
+
 def format_params(params: Mapping[str, str], names: Iterable[str]) -> str:
     return " ".join(f"{name}={one_line(params[name])}" for name in names if name in params)
 
@@ -228,7 +248,7 @@ class RowLabeler:
             item.job if self._jobs else "",
             item.accelerator if self._accelerators else "",
             scale(item) if self._scales and item.nodes else "",
-            format_params(item.params, self._params),
+            format_params(item.ran_at, self._params),
         )
         return " ".join(filter(None, parts)) or item.job
 

@@ -63,7 +63,11 @@ class TrackedJob(NamedTuple):
             "devices": job.devices,
             "image": job.image,
         }
-        return {name: str(value) for name, value in (shape | job.params).items() if value is not None}
+        return {
+            name: str(value)
+            for name, value in (shape | job.params | (job.tuning.best if job.tuning else {})).items()
+            if value is not None
+        }
 
 
 def tracked_jobs(run: StoredRun) -> Iterator[TrackedJob]:

@@ -30,7 +30,7 @@ from trainlane.core.storage.open import open_store
     metavar="DURATION",
     help="The period whose changes are listed.",
 )
-@format_option
+@format_option()
 @output_option("board")
 @click.option("--check", is_flag=True, help="Exit with status 1 if a series failed, regressed or is overdue.")
 @json_option

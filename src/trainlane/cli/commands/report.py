@@ -4,7 +4,7 @@ import click
 
 from trainlane.analysis.join import join
 from trainlane.analysis.load_results import LATEST
-from trainlane.analysis.report.render import render
+from trainlane.analysis.report.render import FORMS, render
 from trainlane.cli.complete_run import complete_run
 from trainlane.cli.locations import location_option, locations
 from trainlane.cli.options import cluster_option
@@ -18,7 +18,7 @@ from trainlane.core.records.contracts import RESULTS_FILE
 @click.argument("runs", nargs=-1, metavar="[RUN]...", shell_complete=complete_run)
 @location_option
 @cluster_option
-@format_option
+@format_option(list(FORMS))
 @output_option("RUN")
 @json_option
 def command(
@@ -33,7 +33,7 @@ def command(
 
     Several runs, such as those of two clusters, are joined into one report, with parity across them.
     """
-    form = chosen_format(form, output, as_json)
+    form = chosen_format(form, output, as_json, list(FORMS))
     places = locations(location, cluster)
     stored = [places.open(run) for run in dict.fromkeys(runs or [LATEST])]
     name = Path(stored[0].result.run).name + (f"-and-{len(stored) - 1}-more" if len(stored) > 1 else "")

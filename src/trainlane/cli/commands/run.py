@@ -8,6 +8,7 @@ from trainlane.cli.options import (
     explain_options,
     file_argument,
     note_option,
+    retune_option,
     set_option,
     tag_option,
 )
@@ -37,6 +38,7 @@ from trainlane.pipelines.recipe_index import load_pipeline
     help="Use this cluster's buckets, store, env and profiles. The default cluster is not used.",
 )
 @explain_options
+@retune_option
 @json_option
 def command(
     file: str,
@@ -46,6 +48,7 @@ def command(
     volume: Path,
     cluster: str | None,
     explain_steps: int | None,
+    retune: bool,
     as_json: bool,
 ) -> None:
     """Run a pipeline on this machine. Each node is a process group on loopback."""
@@ -59,7 +62,7 @@ def command(
 
     engine = LocalEngine(volume.resolve(), log)
     with signals_as_ctrl_c():
-        result = engine.run(tagged(loaded, tags, note))
+        result = engine.run(tagged(loaded.retuned(retune), tags, note))
     with outliving_the_reader(sys.stdout):
         show_result(result, as_json, str(engine.volume / run_folder(result.run)))
     if engine.stopping.is_set():

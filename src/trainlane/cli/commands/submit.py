@@ -11,6 +11,7 @@ from trainlane.cli.options import (
     explain_options,
     file_argument,
     note_option,
+    retune_option,
     set_option,
     tag_option,
 )
@@ -29,6 +30,7 @@ from trainlane.pipelines.recipe_index import load_pipeline
 @clusters_option
 @set_option
 @explain_options
+@retune_option
 @tag_option
 @note_option
 @show_run.wait_option
@@ -38,6 +40,7 @@ def command(
     clusters: list[Cluster],
     overrides: dict[str, str],
     explain_steps: int | None,
+    retune: bool,
     tags: tuple[str, ...],
     note: str | None,
     wait: bool,
@@ -54,15 +57,16 @@ def command(
         from trainlane.client.clusters.sweep_runs import SweepRuns
 
         shards = [
-            tagged(shard, tags, note) for shard in load_shards(file, clusters, overrides, log, explain_steps)
+            tagged(shard.retuned(retune), tags, note)
+            for shard in load_shards(file, clusters, overrides, log, explain_steps)
         ]
         sweep = SweepRuns(start_sweep(shards, log), LOCAL_VOLUME)
         show_run.show_started(sweep, sweep.last_seen(), wait, as_json)
     cluster = next(iter(clusters), None)
     where = with_namespace(cluster)
     if file.endswith(".py"):
-        if explain_steps:
-            raise InputError(f"--explain takes a pipeline file or a recipe, and {file} is a Hera workflow")
+        if flag := "--explain" * bool(explain_steps) or "--retune" * retune:
+            raise InputError(f"{flag} takes a pipeline file or a recipe, and {file} is a Hera workflow")
         if tags or note:
             raise InputError(f"--tag and --note are for pipeline files; give {file} labels of its own")
         _submit_python(Path(file), where, overrides, wait, as_json)
@@ -75,7 +79,9 @@ def command(
             f"With no cluster file, this run needs the claim `{where.volume.claim}` and the image "
             f"{where.steps_image()}; `trainlane init --cluster NAME` writes one."
         )
-    show_run.show_started(client, client.submit(tagged(loaded, tags, note), log), wait, as_json)
+    show_run.show_started(
+        client, client.submit(tagged(loaded.retuned(retune), tags, note), log), wait, as_json
+    )
 
 
 def _submit_python(

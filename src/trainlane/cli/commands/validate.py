@@ -6,7 +6,8 @@ from trainlane.analysis.runs.formatting import counted, format_money
 from trainlane.cli.options import cluster_option, file_argument, set_option
 from trainlane.cli.output import json_option, log_placeholders, log_warnings, print_json, print_table
 from trainlane.configs.plan import JobSpec, Plan, Point
-from trainlane.configs.resolve.cost_limit import cost_limit
+from trainlane.configs.resolve.cost_limit import CostLimit, cost_limit
+from trainlane.configs.resolve.tuning import most_trials
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.pipelines.recipe_index import load_pipeline
 
@@ -27,24 +28,27 @@ def command(file: str, cluster: Cluster | None, overrides: dict[str, str], as_js
         _validate_python(Path(file), overrides, as_json)
         return
     loaded = load_pipeline(file, cluster, overrides)
-    plan, currency = loaded.plan, loaded.bundle.cluster.currency
+    plan, limit = loaded.plan, cost_limit(loaded.plan)
+    trials = sum(most_trials(job) for point in plan.runnable for job in point.jobs.values())
     log_warnings(plan)
     log_placeholders(plan)
     if as_json:
-        print_json(_document(plan) | {"most_cost": cost_limit(plan).most, "currency": currency})
+        currency = limit.currency or loaded.bundle.cluster.currency
+        print_json(_document(plan) | {"most_trials": trials, "most_cost": limit.most, "currency": currency})
         return
     print_table(["point", "accelerator", "values", "jobs"], map(_row, plan.points[:_MOST_LISTED]))
     if len(plan.points) > _MOST_LISTED:
         click.echo(f"and {len(plan.points) - _MOST_LISTED} more; --json lists all")
     points, devices = counted(len(plan.runnable), "point"), counted(plan.most_devices(), "device")
     click.echo(f"{plan.pipeline.name} is valid: {points}, at most {devices} at a time")
-    _show_cost(plan, currency)
+    if trials:
+        click.echo(f"It runs at most {counted(trials, 'trial')} to tune its jobs")
+    _show_cost(limit)
 
 
-def _show_cost(plan: Plan, currency: str | None) -> None:
-    limit = cost_limit(plan)
+def _show_cost(limit: CostLimit) -> None:
     if limit.most is not None:
-        amount = f"{format_money(limit.most)} {currency or ''}".strip()
+        amount = f"{format_money(limit.most)} {limit.currency or ''}".strip()
         click.echo(f"It can cost at most {amount}, apart from restarts after a preemption or a bad node")
     elif limit.reason:
         click.echo(f"Its cost has no known limit: {limit.reason}")

@@ -162,10 +162,15 @@ class JobRequest(Stored):
     """For a `once` job: `once/DIGEST`, where its output is, or is to be put."""
     cluster: Cluster
     user: str | None = None
+    retune: bool = False
+    """Its `tune` must not reuse an earlier run's choice."""
+    trial: int | None = None
+    """Set for a trial of the job's `tune`, which has a folder within the job's."""
 
     @property
     def folder(self) -> str:
-        return job_folder(self.run, self.point, self.job.name)
+        folder = job_folder(self.run, self.point, self.job.name)
+        return trial_folder(folder, self.trial) if self.trial else folder
 
 
 class PlannedPoint(PointValues):
@@ -259,6 +264,10 @@ def run_folder(run: str) -> str:
 
 def job_folder(run: str, point: str, job: str) -> str:
     return f"{run_folder(run)}/{point}/{job}"
+
+
+def trial_folder(job: str, number: int) -> str:
+    return f"{job}/trial-{number}"
 
 
 def stage_request_file(run: str, staging: str) -> str:

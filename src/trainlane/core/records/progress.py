@@ -16,6 +16,8 @@ class JobProgress(Stored):
     """`progress.json`, in the job's folder. What is not known is None."""
 
     attempt: int = 1
+    trial: int | None = None
+    """Set while a trial of the job's `tune` runs. The other fields are then the trial's."""
     updated_at: str | None = None
     waiting: str | None = None
     """Why the job has not started."""

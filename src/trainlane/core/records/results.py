@@ -76,6 +76,8 @@ class Attempt(Record):
     """It reached `max_steps`, or the last step of an explained run, and was ended there."""
     unrecorded: bool = False
     """Only its files show that it ran: the training.json that it was in is lost."""
+    tuned: dict[str, str] = Field(default_factory=dict)
+    """The values that `tune` gave its params."""
 
 
 class TrainState(Stored):
@@ -189,6 +191,29 @@ class Parity(Record):
         return self.end_error if is_late else self.mean_error
 
 
+class Trial(Record):
+    params: dict[str, str]
+    outcome: Literal["measured", "does-not-fit", "failed", "skipped"]
+    speed: float | None = None
+    reason: str | None = None
+
+
+class Tuning(Record):
+    """What a job's `tune` found."""
+
+    best: dict[str, str] = Field(default_factory=dict)
+    """The values that the job ran with; empty if no trial gave a speed."""
+    gain: float | None = None
+    """Their speed in the trials, over that of the file's own values if those ran."""
+    reused: bool = False
+    """An earlier job made the search."""
+    trials: list[Trial] = Field(default_factory=list)
+    unit: str | None = None
+    """Of the trials' speeds."""
+    same_work: bool | None = None
+    """Whether all did the same work a step; None if neither the logs nor the step hook show it."""
+
+
 _PageText = Annotated[str, BeforeValidator(lambda value: "" if value is None else to_text(value))]
 
 
@@ -264,13 +289,15 @@ class JobResult(Stored):
     """None where the probe was off."""
     checkpoint_advice: str | None = None
     """How often to save, when retries repeated much work."""
+    price_per_hour: float | None = None
     currency: str | None = None
-    """The unit of `cost` and `cost_per_million_tokens`. None with no price, or if the cluster names none."""
+    """The unit of the price and of all costs. None with no price, or if nothing names it."""
     page: JobPage | None = None
     parity: Parity | None = None
     """None for a baseline, and with nothing to compare."""
     explanation: Explanation | None = None
     """Every job of an explained run has one, except its `once` jobs."""
+    tuning: Tuning | None = None
 
     def failed(self, failure: Failure) -> "JobResult":
         """Return the result failed for this reason, unless it has failed already."""
@@ -304,6 +331,11 @@ class SeriesKey(Record):
     nodes: int
     devices: int
     params: dict[str, str]
+
+    @property
+    def ran_at(self) -> dict[str, str]:
+        """The values to show for its params."""
+        return self.params
 
 
 class Trend(SeriesKey):
@@ -423,6 +455,9 @@ class RunResult(Stored):
     """The run's folder in the store, if its report is there."""
     left_out: dict[Status, int] = Field(default_factory=dict)
     """In a Workflow's bounded summary: how many points of each status are not under `points`."""
+    answer: list[str] | None = None
+    assumptions: list[str] | None = None
+    """Also only there: the lines with which the report of the whole result opens."""
 
     def count(self, status: Status) -> int:
         return sum(point.status == status for point in self.points) + self.left_out.get(status, 0)

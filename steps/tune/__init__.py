@@ -1,0 +1,1 @@
+"""Running a job's trials, and then the job itself with the best values."""
