@@ -39,6 +39,8 @@ from trainlane.steps.entrypoint.context import (
 
 log = partial(print, file=sys.stderr, flush=True)
 _show = partial(print, flush=True)
+# Argo logs an error for each output that has no file.
+_UNREPORTED = dict.fromkeys((*contracts.HEADLINE_METRICS, "summary"), "")
 
 
 def _say(message: str) -> None:
@@ -121,6 +123,7 @@ def _train_planned(pod: StepContext, workflow: Mapping[str, Any]) -> Failure | N
     from trainlane.steps.train.step import LauncherInterruptedError
     from trainlane.steps.train.turns import Turns
 
+    pod.answer(_UNREPORTED)
     retry.take_up_run(pod, workflow)
     request, stopping = _planned_request(pod), stop_signal()
     failure = _train(pod, request, stopping)
@@ -230,7 +233,8 @@ def _collect(pod: StepContext, request: JobRequest, log: Callable[[str], None]) 
 
 
 def report(pod: StepContext) -> None:
-    retry.require_own_run(pod, _workflow(pod))
+    workflow = _workflow(pod)
+    retry.collect_again(retry.require_own_run(pod, workflow), pod.volume, workflow, log)
     _report(pod, log)
 
 
@@ -244,8 +248,7 @@ def _report(pod: StepContext, log: Callable[[str], None]) -> None:
         result = step.report(pod.run, pod.volume, log)
     finally:
         settle_expiry(pod.run, pod.owner, pod.volume, result, log)
-    unknown = dict.fromkeys(contracts.HEADLINE_METRICS, "")  # Argo logs an error for a missing file
-    pod.answer({"summary": bounded_summary(result), **unknown, **headline(result)})
+    pod.answer({**_UNREPORTED, "summary": bounded_summary(result), **headline(result)})
     page = pod.volume / contracts.run_folder(pod.run) / contracts.REPORT_FILE
     shutil.copyfile(page, Path(OUTPUTS, contracts.REPORT_FILE))
     log(f"the report is {page}")

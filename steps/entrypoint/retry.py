@@ -1,16 +1,19 @@
 """What Argo's Retry and its memoized Resubmit mean for a run. Neither runs pin-inputs again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from trainlane.configs.errors import InputError
+from trainlane.analysis.runs.series import UPLOAD
+from trainlane.configs.errors import InputError, TrainlaneError
 from trainlane.core import clock
 from trainlane.core.kube.objects import dig
 from trainlane.core.records import bundle_codec, contracts
-from trainlane.core.records.contracts import RunRecord
-from trainlane.core.records.results import Failure
+from trainlane.core.records.contracts import JobRequest, RunRecord
+from trainlane.core.records.results import Failure, JobResult
 from trainlane.steps.entrypoint.context import StepContext
 
 _RESUBMITTED_FROM = "workflows.argoproj.io/resubmitted-from-workflow"
@@ -28,8 +31,8 @@ def take_up_run(pod: StepContext, workflow: Mapping[str, Any]) -> None:
         (pod.volume / contracts.run_folder(pod.run) / contracts.RESULTS_FILE).unlink(missing_ok=True)
 
 
-def require_own_run(pod: StepContext, workflow: Mapping[str, Any]) -> None:
-    """Raise InputError if this Workflow may not work on the run."""
+def require_own_run(pod: StepContext, workflow: Mapping[str, Any]) -> RunRecord:
+    """Return the run's record, or raise InputError if this Workflow may not work on the run."""
     path = pod.volume / contracts.run_folder(pod.run) / contracts.RUN_FILE
     record = RunRecord.load(path)
     is_foreign = record is None or record.owner.uid != pod.owner.uid
@@ -51,6 +54,23 @@ def require_own_run(pod: StepContext, workflow: Mapping[str, Any]) -> None:
             f"Retry goes on with the run as it was, so it cannot change {', '.join(changed)}; "
             "Resubmit starts a run with other values"
         )
+    return record
+
+
+def collect_again(
+    record: RunRecord, volume: Path, workflow: Mapping[str, Any], log: Callable[[str], None]
+) -> None:
+    """Repeat the uploads that failed in an earlier report. Retry skips their jobs' steps, which passed."""
+    from trainlane.steps.collect.step import collect
+
+    since = dig(workflow, "status", "startedAt")
+    if not since or dig(workflow, "spec", "shutdown"):
+        return
+    for folder in dict.fromkeys(volume / job for point in record.points for job in point.jobs.values()):
+        with suppress(TrainlaneError, OSError):  # the report says what is wrong with the job
+            file = folder / contracts.RESULT_FILE
+            if JobResult.require(file).cause == UPLOAD and file.stat().st_mtime < clock.epoch(since):
+                collect(JobRequest.require(folder / contracts.REQUEST_FILE), volume, log)
 
 
 def advice(failure: Failure, workflow: Mapping[str, Any], run: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from trainlane.analysis.runs.formatting import clip, one_line
+from trainlane.analysis.runs.formatting import one_line
 from trainlane.configs.errors import TrainlaneError
 from trainlane.core.kube.client import Kube
 from trainlane.core.kube.objects import own_message
@@ -63,7 +63,7 @@ def failure_messages(workflow: Mapping[str, Any]) -> dict[str, str]:
         if message := own_message(last.get("message") or ""):
             point = _POINT.search(step["name"])
             where = f" ({point[1]})" if point and point[1] != "main" else ""
-            messages[step["id"]] = clip(one_line(message), _LONGEST)
+            messages[step["id"]] = one_line(message, _LONGEST)
             if not causes or step["displayName"] != "report":  # which would only count the others
                 causes.append(f"{step['displayName'].partition('(')[0]}{where}: {messages[step['id']]}")
     if causes:

@@ -57,7 +57,9 @@ def test_a_memoized_resubmit_of_a_night_ends_with_the_reason_and_frees_the_sched
     assert run.await_end() == "Failed"
 
     form = press(page, run, "Resubmit")
-    form.locator("div:has(> label:text-is('Memoized')) input").first.click(force=True)
+    memoized = form.locator("div:has(> label:text-is('Memoized')) input")
+    memoized.dispatch_event("click")  # the UI draws its own box over it
+    expect(memoized).to_be_checked()
     form.get_by_role("button", name="Resubmit").click()
     names = f"--selector=workflows.argoproj.io/resubmitted-from-workflow={run.name}"
     (copy,) = run.until(lambda: site.get("workflows", names), "the copy")

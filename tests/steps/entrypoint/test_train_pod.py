@@ -14,6 +14,7 @@ from trainlane.cli.main import main as command_line
 from trainlane.client.runs.stored_runs import StoredRuns
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.loading.pipeline_file import load
+from trainlane.core import clock
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import Owner
 from trainlane.core.storage.open import open_store
@@ -35,7 +36,8 @@ class Pods:
     def __init__(self, folder, monkeypatch):
         self.folder, self.volume, self.patch = folder, folder / "volume", monkeypatch
         self.cluster = cluster_with(volume={"claim": "nas", "mount": str(self.volume)}, store=STORE)
-        self.workflow = {"metadata": {"name": "w", "uid": "u"}, "spec": {}, "status": {"startedAt": "first"}}
+        self.workflow = {"metadata": {"name": "w", "uid": "u"}, "spec": {}, "status": {}}
+        self.retry()
         self.outputs, self.stored = {}, StoredRuns(open_store(STORE, {}))
         monkeypatch.setattr(choose, "choose_backend", lambda *_: LocalBackend())
         monkeypatch.setattr(main, "_workflow", lambda _: self.workflow)
@@ -58,6 +60,9 @@ class Pods:
         bundle = pack(load(self.folder / "p.yaml", self.cluster, None), upload=False)
         return self.step("pin-inputs", bundle=bundle_codec.encode(bundle))
 
+    def retry(self):
+        self.workflow["status"]["startedAt"] = clock.timestamp()
+
     def train(self, point="main"):
         return self.step("train", point=point, job="train", also="collect report")
 
@@ -79,10 +84,10 @@ def test_retry_trains_again_shows_the_earlier_log_and_reports(pods, capsys):
     for _ in ("the pod", "its successor, had it been evicted"):
         with pytest.raises(WorkError, match="exited with status 1"):
             pods.train()
-    assert (pods.outputs["status"], "summary" in pods.outputs) == ("failed", False)
+    assert (pods.outputs["status"], pods.outputs["summary"]) == ("failed", "")
     capsys.readouterr()
 
-    pods.workflow["status"]["startedAt"] = "second"
+    pods.retry()
     summary = pods.train()["summary"]
 
     assert (summary["status"], summary["points"][0]["jobs"]["train"]["attempts"]) == ("succeeded", 2)
@@ -93,7 +98,44 @@ def test_retry_trains_again_shows_the_earlier_log_and_reports(pods, capsys):
 def test_a_point_of_several_leaves_the_report_to_its_own_step(pods):
     work = pods.start(LOSS, sweep={"repeats": 2})
     outputs = pods.train(work["points"][0])
-    assert (work["one-point"], outputs["status"], "summary" in outputs) == (False, "succeeded", False)
+    assert (work["one-point"], outputs["status"], outputs["summary"]) == (False, "succeeded", "")
+
+
+def test_retry_of_a_failed_baseline_also_judges_again_the_point_whose_parity_it_had_failed(pods):
+    run = f"((N == 2 || TRAINLANE_ATTEMPT > 1)) || exit 1; {LOSS}"
+    more = {"sweep": {"grid": {"N": [1, 2]}}, "parity": {"baseline": {"N": 1}}}
+    baseline, other = pods.start(run, params={"N": 1}, **more)["points"]
+    with pytest.raises(WorkError, match="exited with status 1"):
+        pods.train(baseline)
+    pods.train(other)
+    with pytest.raises(WorkError, match="2 of 2 points failed"):
+        pods.step("report")
+
+    pods.retry()
+    pods.train(baseline)
+
+    assert pods.step("report")["summary"]["status"] == "succeeded"
+
+
+def test_retry_repeats_an_upload_that_failed_in_the_report(pods, buckets):
+    job = {
+        "run": f'touch "$OUTPUT_DIR/w"; {LOSS}',
+        "image": "any",
+        "probe": False,
+        "upload": {".": "s3://team/out"},
+    }
+    more = {"sweep": {"grid": {"N": [1, 2]}}, "parity": {"baseline": {"N": 1}}}
+    for point in pods.start("", jobs={"train": job}, params={"N": 1}, **more)["points"]:
+        pods.train(point)
+    buckets.away = True
+    with pytest.raises(WorkError, match="points failed"):
+        pods.step("report")
+
+    buckets.away = False
+    pods.retry()
+
+    assert pods.step("report")["summary"]["status"] == "succeeded"
+    assert sum(name.endswith("/w") for name in buckets.files()) == 2
 
 
 def test_a_job_that_misses_its_expectation_fails_the_pod(pods):
@@ -101,7 +143,7 @@ def test_a_job_that_misses_its_expectation_fails_the_pod(pods):
     pods.start("", jobs={"train": job})
     with pytest.raises(WorkError, match="loss"):
         pods.train()
-    assert "summary" not in pods.outputs
+    assert pods.outputs["summary"] == ""
 
 
 @pytest.mark.parametrize(
@@ -157,17 +199,18 @@ def node(name, kind, message="", finished="2"):
 
 
 def test_the_first_cause_becomes_the_workflows_message_and_each_steps_own():
+    long = "rank 0 " * 20 + "ended"
     first, second = (f"w.sweep.point({number}:p{number}).train" for number in (1, 2))
     nodes = (
         node("w", "DAG") | node("w.report", "Retry", finished="0") | node("w.report(0)", "Pod", "2 failed")
     )
     nodes |= node(first, "Retry", finished="1") | node(second, "Retry") | node(f"{second}(0)", "Pod", "hang")
     nodes |= node(f"{first}(9)", "Pod", "pod deleted")
-    nodes |= node(f"{first}(10)", "Pod", "main: Error (exit code 1): device-oom:\nrank 0")
+    nodes |= node(f"{first}(10)", "Pod", f"main: Error (exit code 1): device-oom:\n{long}")
 
     assert argo_messages.failure_messages({"metadata": {"name": "w"}, "status": {"nodes": nodes}}) == {
-        "w": "train (p1): device-oom: rank 0 (and 1 more)",
-        first: "device-oom: rank 0",
+        "w": f"train (p1): device-oom: {long} (and 1 more)",
+        first: f"device-oom: {long}",
         second: "hang",
         "w.report": "2 failed",
     }
