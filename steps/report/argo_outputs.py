@@ -14,6 +14,7 @@ from trainlane.core.records.results import JobResult, PointResult, RunResult
 
 LONGEST_TEXT = 400
 LAST_LINES = 10
+LARGEST_PARTS = 10
 _BYTES_FOR_COUNTS = 80
 
 
@@ -91,6 +92,8 @@ def _job(job: JobResult, *, brief: bool) -> dict[str, Any]:
     if job.tuning:  # of its trials, a summary needs only how many ran
         ran = (each for each in job.tuning.trials if each.outcome != "skipped" and not brief)
         document["tuning"]["trials"] = [each.model_dump(include={"params", "outcome"}) for each in ran]
+    if speed := document.get("explanation", {}).get("speed"):
+        speed["gap"] = speed.get("gap", [])[:LARGEST_PARTS]
     if job.findings:
         first_of_kind = {finding.kind: finding for finding in reversed(job.findings)}
         shown = first_of_kind.values() if brief else job.findings

@@ -145,6 +145,33 @@ def test_other_kernels_for_one_operator_are_compared_as_that_operator_and_steps_
     assert "about as long" in trainlane("explain", flash, flash).stdout
 
 
+def test_ascend_kernels_with_no_flow_count_unless_they_came_before_the_first_launch():
+    def task(start, kind="AI_CORE"):
+        return {
+            "ph": "X",
+            "name": "k",
+            "pid": 9,
+            "ts": f"{start}000.0",
+            "dur": 2000,
+            "args": {"Task Type": kind},
+        }
+
+    flow = {"ph": "s", "cat": "async_npu", "id": 6_000_000, "pid": 1, "tid": 1, "ts": "5000.0"}
+    events = [
+        task(1),
+        host("aten::mm", 4, 6),
+        host("aclnnMm", 5, 6),
+        flow,
+        task(6),
+        task(8, "Notify Wait"),
+        task(10),
+    ]
+    Path("t.json").write_text(json.dumps(events))
+    (trace,) = explained("t.json")["traces"]
+    assert [trace[key] for key in PARTS] == [4, 0, 0, 2]
+    assert [each["name"] for each in trace["operators"]] == ["aten::mm", "kernels outside of operators"]
+
+
 WHOLE = json.dumps({"traceEvents": [host("aten::mm", 0, 1)]}).encode()
 
 

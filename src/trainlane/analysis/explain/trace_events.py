@@ -49,6 +49,7 @@ class TraceEvents:
         """Where our own capture saw a step end, or a pass begin or end."""
         self._uncategorised: defaultdict[object, Spans] = defaultdict(Spans)
         self._collective_processes: set[object] = set()
+        self._is_ascend = False
         self._reader_of, self._host_reader_of = cache(self._choose_reader), cache(self._choose_host_reader)
         self._is_collective = cache(_COLLECTIVE_KERNEL.search)
 
@@ -67,7 +68,14 @@ class TraceEvents:
             self._collective_processes.add(event["pid"])
 
     def finish(self) -> None:
-        """A process may be named after its events."""
+        """Complete an Ascend trace, whose processes may be named after their events."""
+        if self._is_ascend:
+            # The kernels of a captured graph have no flow from an operator, and must count all the same.
+            launches = [span for spans in self.launches.values() for span in spans]
+            first, launched = min(launches, default=(0,))[0], {kernel for _, _, kernel in launches}
+            for start in self.kernels.starts:
+                if start > first and start not in launched:
+                    self.launches[None, None].add(start, start, start)
         for process in self._collective_processes:
             for span in self._uncategorised[process]:
                 self.collectives.add(*span)
@@ -114,6 +122,7 @@ class TraceEvents:
             self._uncategorised[event.get("pid")].add(start, end)
         elif _ASCEND_COMPUTE.search(task) and not self._is_collective(event["name"]):
             self.kernels.add(start, end, start)
+            self._is_ascend = True
 
 
 def read_events(path: Path) -> TraceEvents:

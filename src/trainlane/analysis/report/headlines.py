@@ -145,9 +145,12 @@ def _pending(result: RunResult) -> list[str]:
 
 
 def skips(result: RunResult) -> list[str]:
+    """Return a sentence for each thing that the run left out."""
     reasons = [point.reason or point.accelerator for point in result.points if point.status == "skipped"]
+    explained = "A short run with --explain: it applied no expect or parity, and uploaded nothing."
     return [
-        f"{counted(reasons.count(reason), 'point')} skipped: {reason}" for reason in dict.fromkeys(reasons)
+        *([explained] if result.explain_steps else []),
+        *(f"{counted(reasons.count(it), 'point')} skipped: {it}" for it in dict.fromkeys(reasons)),
     ]
 
 

@@ -182,7 +182,7 @@ def _times(rows: list[Row], activities: list[Activity], palette: Palette) -> lis
 def _section(
     job: str, rows: list[Row], run: RunResult, palette: Palette, rankings: list[Ranking]
 ) -> JobSection:
-    name, speed = RowLabeler(rows), common_speed(rows)
+    name, speed = RowLabeler(rows), None if run.explain_steps else common_speed(rows)
     ranked = speed is not None and len(rows) > ROWS_IN_PLAN_ORDER
     by_point = {curve.point: curve for curve in run.curves if curve.job == rows[0].job_name}
     named = [
@@ -222,7 +222,7 @@ def _section(
 
 
 def _fastest(name: str, best: Row, speed: str, rankings: list[Ranking]) -> str | None:
-    if best.unranked or best.results[0].explanation:
+    if best.unranked:
         return None
     first = [
         row for each in rankings if each.metric not in (COST, ENERGY) for row in each.rows if row.rank == 1
