@@ -4,21 +4,28 @@ A small transformer makes steps with and without the hook in turn, so that both 
 steps compute, on one core. PyTorch's python must be on PATH.
 """
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
+from itertools import compress
 from pathlib import Path
 from statistics import median
 
-from tests.support.hooked_trainers import run
-from trainlane.analysis.probe.training import read_trainings
+from tests.cluster.rig.layout import TORCH
+from tests.frameworks import environments
+from tests.support.hooked_trainers import command, run_job, truth_in
 from trainlane.probe import layout
 from trainlane.steps.train.probe import copy_package
 
 PAIRS, ROUNDS, WARM_UP = 2, 300, 10
-TRAINERS = {"loops.py plain": 1, "loops.py fsdp2": 2, "loops.py tensor_parallel": 2}
+SKIPPED_STEPS = 3
+TRAINERS = [
+    *((f"loops.py {name}", 1, None) for name in ("plain", "fp16", "gan")),
+    *((f"loops.py {name}", 2, None) for name in ("fsdp2", "tensor_parallel", "pipeline_parallel")),
+    *((f"libraries.py {name}", 1, "lightning") for name in ("lightning", "lora")),
+    *((f"libraries.py zero {stage}", 2, "deepspeed") for stage in (2, 3)),
+]
 TRAIN = """
 import sys, time
 if sys.argv[1]:
@@ -94,14 +101,21 @@ def _measure(folder: Path, *, apart: bool) -> tuple[float, float]:
 
 
 def accuracy(folder: Path) -> None:
-    for index, (script, nodes) in enumerate(TRAINERS.items()):
-        job = run(folder / str(index), script, nodes=nodes)
-        (training,) = read_trainings([job.attempt], apart=False)
-        with (job.work / "truth-0.jsonl").open() as file:
-            own = [json.loads(line)["step_time_s"] for line in file]
-        pairs = [pair for pair in zip(training.columns["step_time_s"], own, strict=True) if pair[0]][1:]
-        ratio = sum(ours for ours, _ in pairs) / sum(theirs for _, theirs in pairs)
-        print(f"step hook  ratio {ratio:.4f} to the clock of {script}  target 0.98 to 1.02")
+    """Compare the speed in a run's result with the trainer's own clock and counts, less evaluations."""
+    for index, (script, nodes, framework) in enumerate(TRAINERS):
+        environment = environments.provide(framework) if framework else TORCH
+        line = f"cd $OUTPUT_DIR; LEAST_STEP_S=0.2 {command(script, environment)}"
+        (own := folder / str(index)).mkdir(parents=True)
+        result, _, job = run_job(own, line, nodes=nodes, metrics={"skip": SKIPPED_STEPS})
+        truth = truth_in(job / "output", shared="tensor_parallel" in script)
+        kept = [not each and step >= SKIPPED_STEPS for step, each in enumerate(truth["has_evaluated"])]
+        seconds = sum(compress(truth["step_time_s"], kept))
+        expected = {"step_time_s": seconds / sum(kept)}
+        for name, counts in (("samples", "samples"), ("tokens", "tokens"), ("tokens", "unpadded")):
+            if counts in truth:
+                expected[f"{name}_per_s"] = sum(compress(truth[counts], kept)) / seconds
+        ratios = ", ".join(f"{name} {result['metrics'][name] / true:.4f}" for name, true in expected.items())
+        print(f"step hook  ratios to the truth of {script}: {ratios}  target 0.98 to 1.02", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,12 @@
 """Whole local runs of trainers that print nothing, and `max_steps`."""
 
-import csv
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.support.hooked_trainers import VARIABLES, command, truth_in
+from tests.support.hooked_trainers import command, run_job, trainlane, truth_in
 
 PRINTER = (
     """for n in $(seq 1 {}); do echo '{{"step": '$n', "loss": 1, "total_steps": 9000}}'; sleep {}; done"""
@@ -18,24 +14,9 @@ PRINTER = (
 )
 
 
-def trainlane(folder, *arguments):
-    program = [sys.executable, "-m", "trainlane", *arguments]
-    return subprocess.run(program, cwd=folder, env=os.environ | VARIABLES, capture_output=True, text=True)
-
-
-def run(folder, script, status=0, **job):
-    """Return the job's result, its rows of steps.csv, and its folder."""
-    (folder / "p.yaml").write_text(yaml.safe_dump({"name": "p", "jobs": {"train": {"run": script, **job}}}))
-    done = trainlane(folder, "run", "p.yaml", "--json")
-    assert done.returncode == status, done.stderr
-    own = Path(json.loads(done.stdout)["folder"], "main/train")
-    rows = list(csv.DictReader((own / "steps.csv").read_text().splitlines()))
-    return json.loads((own / "result.json").read_text()), rows, own
-
-
 @pytest.mark.real
 def test_a_silent_trainer_that_is_killed_has_one_curve_and_its_goodput(tmp_path):
-    result, rows, own = run(tmp_path, "cd $OUTPUT_DIR; " + command("loops.py resumed"), retries=1)
+    result, rows, own = run_job(tmp_path, "cd $OUTPUT_DIR; " + command("loops.py resumed"), retries=1)
     truth = {name: values[:5] + values[7:] for name, values in truth_in(own / "output").items()}
     assert [int(row["step"]) for row in rows] == list(range(1, 13))
     assert [float(row["loss"]) for row in rows] == pytest.approx(truth["loss"], rel=1e-5)
@@ -46,7 +27,7 @@ def test_a_silent_trainer_that_is_killed_has_one_curve_and_its_goodput(tmp_path)
 
 @pytest.mark.real
 def test_a_silent_trainer_is_stopped_for_nan(tmp_path):
-    result, rows, _ = run(tmp_path, command("loops.py endless 5"), status=1)
+    result, rows, _ = run_job(tmp_path, command("loops.py endless 5"), status=1)
     assert result["cause"] == "nan-loss"
     assert "since step 5" in result["failure"]["message"]
     assert len(rows) < 9000
@@ -55,7 +36,9 @@ def test_a_silent_trainer_is_stopped_for_nan(tmp_path):
 @pytest.mark.real
 @pytest.mark.slow
 def test_a_silent_trainer_that_hangs_is_stopped_and_its_stack_is_its_own(tmp_path):
-    result, rows, _ = run(tmp_path, command("loops.py hangs"), status=1, retries=0, progress_timeout="60s")
+    result, rows, _ = run_job(
+        tmp_path, command("loops.py hangs"), status=1, retries=0, progress_timeout="60s"
+    )
     assert (result["cause"], len(rows)) == ("stall-timeout", 12)
     assert "after step 12" in result["failure"]["message"]
     assert "_trainlane_probe" not in json.dumps(result["failure"])
@@ -70,7 +53,7 @@ def test_a_silent_trainer_that_hangs_is_stopped_and_its_stack_is_its_own(tmp_pat
     ],
 )
 def test_max_steps_ends_a_job_as_a_success(tmp_path, script):
-    result, rows, _ = run(tmp_path, script, max_steps=20)
+    result, rows, _ = run_job(tmp_path, script, max_steps=20)
     assert (result["status"], result["cut_short"], result["findings"]) == ("succeeded", True, [])
     assert (len(rows), result["metrics"]["steps"]) == (20, 20)
 
@@ -78,13 +61,15 @@ def test_max_steps_ends_a_job_as_a_success(tmp_path, script):
 @pytest.mark.real
 @pytest.mark.slow
 def test_a_retry_ends_at_the_jobs_max_steps(tmp_path):
-    result, rows, _ = run(tmp_path, "cd $OUTPUT_DIR; " + command("loops.py resumed"), retries=1, max_steps=9)
+    result, rows, _ = run_job(
+        tmp_path, "cd $OUTPUT_DIR; " + command("loops.py resumed"), retries=1, max_steps=9
+    )
     assert (result["cut_short"], [int(row["step"]) for row in rows]) == (True, list(range(1, 10)))
 
 
 def test_a_job_that_was_cut_short_is_no_source_and_no_newest_success(tmp_path):
-    whole = run(tmp_path, PRINTER.format(3, 0).replace("9000", "3"), max_steps=20)[0]
-    short = run(tmp_path, "touch $OUTPUT_DIR/model; " + PRINTER.format(9000, 0.02), max_steps=2)[0]
+    whole = run_job(tmp_path, PRINTER.format(3, 0).replace("9000", "3"), max_steps=20)[0]
+    short = run_job(tmp_path, "touch $OUTPUT_DIR/model; " + PRINTER.format(9000, 0.02), max_steps=2)[0]
     for source, status in (("p", 0), (short["run"], 1)):
         reader = {
             "name": "q",

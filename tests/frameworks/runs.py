@@ -110,11 +110,13 @@ class TrainerChecks:
 
     def test_speed_is_that_of_the_last_attempt(self, run):
         metrics = run.job()["metrics"]
-        first, second = (run.observed(2, rank)[metrics["warmup_skipped"] :] for rank in (0, 1))
-        seconds = first[-1]["ended"] - first[0]["started"]
-        tokens = _counted_tokens(first + second, metrics)
+        first, second = (run.observed(2, rank) for rank in (0, 1))
+        # The time of a step that holds a save is not that of training.
+        kept = [at for at in range(metrics["warmup_skipped"], len(first)) if not first[at]["has_saved"]]
+        seconds = sum(first[at]["ended"] - first[at - 1]["ended"] for at in kept)
+        tokens = _counted_tokens([steps[at] for steps in (first, second) for at in kept], metrics)
 
-        assert metrics["step_time_s"] == pytest.approx(seconds / len(first), rel=0.05)
+        assert metrics["step_time_s"] == pytest.approx(seconds / len(kept), rel=0.05)
         assert metrics["tokens_per_s"] == pytest.approx(tokens / seconds, rel=0.05)
 
     def test_tflops_follow_from_the_tokens(self, run):

@@ -1,13 +1,17 @@
 """Running the trainers of tests/probe/trainers under the probe, and comparing its records with their own."""
 
+import csv
 import json
 import os
 import socket
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
 import pytest
+import yaml
 
 from tests.cluster.rig.layout import TORCH
 from tests.support.probed_jobs import ProbedJob
@@ -38,6 +42,21 @@ def run(folder, script, environment=TORCH, **job):
     status, log = started.run(port=port, PATH=f"{environment}/bin:{os.environ['PATH']}", **VARIABLES)
     assert status == 0, log
     return started
+
+
+def trainlane(folder, *arguments):
+    program = [sys.executable, "-m", "trainlane", *arguments]
+    return subprocess.run(program, cwd=folder, env=os.environ | VARIABLES, capture_output=True, text=True)
+
+
+def run_job(folder, script, status=0, **job):
+    """Run a pipeline of one job. Return its result, its rows of steps.csv, and its folder."""
+    (folder / "p.yaml").write_text(yaml.safe_dump({"name": "p", "jobs": {"train": {"run": script, **job}}}))
+    done = trainlane(folder, "run", "p.yaml", "--json")
+    assert done.returncode == status, done.stderr
+    own = Path(json.loads(done.stdout)["folder"], "main/train")
+    rows = list(csv.DictReader((own / "steps.csv").read_text().splitlines()))
+    return json.loads((own / "result.json").read_text()), rows, own
 
 
 def truth_in(folder, *, shared=False):

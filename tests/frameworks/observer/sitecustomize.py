@@ -20,10 +20,10 @@ class Observer:
     def __init__(self, rank):
         self.rank, self.attempt = rank, env["TRAINLANE_ATTEMPT"]
         self.steps = self.tokens = self.samples = 0
+        self.has_saved = False
         self.log = Path(env["OBSERVED"], f"attempt-{self.attempt}-rank-{rank}.jsonl")
 
     def before_forward(self, embedding, token_ids):
-        self.started = time.time()
         self.weights = float(embedding.weight.detach().abs().sum())
         self.tokens += int(token_ids.numel())
         self.samples += token_ids.shape[0]
@@ -33,21 +33,22 @@ class Observer:
     def after_step(self):
         if self.tokens:  # an optimizer may wrap another
             line = {
-                "started": self.started,
                 "ended": time.time(),
                 "tokens": self.tokens,
                 "samples": self.samples,
                 "batch": self.batch,
+                "has_saved": self.has_saved,
             }
             with self.log.open("a") as log:
                 print(json.dumps(line | {"weights_before": self.weights}), file=log)
-            self.steps, self.tokens, self.samples = self.steps + 1, 0, 0
+            self.steps, self.tokens, self.samples, self.has_saved = self.steps + 1, 0, 0, False
 
     def killing(self, save):
         victim, _, pattern = env.get("KILL_IN", "").partition(" ")
 
         def save_or_die(state, target, *arguments, **options):
             save(state, target, *arguments, **options)
+            self.has_saved = True
             due = self.steps >= int(env.get("KILL_AFTER", 0))
             if (self.attempt, self.rank) == ("1", victim) and due and Path(str(target)).match(pattern):
                 os.truncate(target, Path(target).stat().st_size // 2)

@@ -58,6 +58,7 @@ class Truth:
     def __init__(self):
         self._path = f"truth-{os.environ.get('RANK', 0)}.jsonl"
         self._losses, self._counts, self._began = [], {}, time.perf_counter()
+        self.has_evaluated = False
 
     def add(self, loss=None, input_ids=None, attention_mask=None, **_):
         self._losses += [] if loss is None else [loss.item()]
@@ -68,9 +69,11 @@ class Truth:
     def step(self, **more):
         now = time.perf_counter()
         loss = {"loss": sum(self._losses) / len(self._losses)} if self._losses else {}
+        times = {"step_time_s": now - self._began, "has_evaluated": self.has_evaluated}
         with Path(self._path).open("a") as file:
-            print(json.dumps({**loss, **self._counts, "step_time_s": now - self._began, **more}), file=file)
-        self._losses, self._counts, self._began = [], {}, now
+            print(json.dumps({**loss, **self._counts, **times, **more}), file=file)
+        self._losses, self._counts, self._began, self.has_evaluated = [], {}, now, False
+        time.sleep(float(os.environ.get("LEAST_STEP_S", 0)))  # the tiny model's steps are too short to time
 
 
 def main(trainers):

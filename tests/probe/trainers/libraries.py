@@ -27,6 +27,7 @@ def lightning(truth):
                 truth.step()
 
         def validation_step(self, inputs, index):
+            truth.has_evaluated = True
             time.sleep(0.1)
             return self.model(**inputs)
 
@@ -50,6 +51,7 @@ def lora(truth):
             return loss
 
         def prediction_step(self, *arguments, **keywords):
+            truth.has_evaluated = True
             time.sleep(0.2)
             return super().prediction_step(*arguments, **keywords)
 

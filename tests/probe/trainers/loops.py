@@ -28,6 +28,7 @@ def accumulate(truth, model=None, seed=0, first=0, optimizer=None, length=None):
         truth.step(**norm)
         optimizer.zero_grad()
         if step % 4 == 3:
+            truth.has_evaluated = True
             model.eval()
             with torch.no_grad():
                 model(**batch(999, length))
