@@ -11,11 +11,13 @@ from hera.workflows import Artifact, Container, NoneArchiveStrategy, Parameter
 
 from trainlane.components import container
 from trainlane.components.container import output
+from trainlane.components.monitoring import of_a_job
 from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.inputs import SECTIONS
 from trainlane.configs.schema.pipeline import Pipeline
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.steps.entrypoint import context
+from trainlane.steps.entrypoint.monitoring import CAUSE_OUTPUT
 from trainlane.steps.pin_inputs.shared_pins import REVISIONS_OUTPUT
 
 
@@ -64,7 +66,7 @@ class PlannedSteps:
             also=["collect", "report"] if reports else ["collect"],
         )
         template.name = name
-        return template
+        return of_a_job(template)
 
     def report(self) -> Container:
         secrets = [*container.collecting_secrets(self.bundle.cluster), *self._report_secrets(None)]
@@ -96,7 +98,7 @@ class PlannedSteps:
 
     def _report_outputs(self) -> list[Parameter | Artifact]:
         outputs: list[Parameter | Artifact] = [
-            output(name, of_workflow=True) for name in (*contracts.HEADLINE_METRICS, "summary")
+            output(name, of_workflow=True) for name in (*contracts.HEADLINE_METRICS, CAUSE_OUTPUT, "summary")
         ]
         if self.bundle.cluster.argo.artifacts:
             page = f"{context.OUTPUTS}/{contracts.REPORT_FILE}"

@@ -10,6 +10,7 @@ from trainlane.components.container import (
     step_container,
     training_secrets,
 )
+from trainlane.components.monitoring import labelled, of_a_job
 from trainlane.configs.loading.profile_files import load_profiles
 from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.cluster import Cluster
@@ -34,7 +35,7 @@ def fetch_code(cluster: Cluster) -> Container:
 def train(cluster: Cluster) -> Container:
     """Run a job to its end. Takes `run`; gives `folder`, `output` and `checkpoints`."""
     site = Bundle(pipeline={}, profiles=load_profiles(cluster), cluster=cluster)
-    return step_container(
+    step = step_container(
         "train",
         cluster,
         inputs=[
@@ -58,11 +59,12 @@ def train(cluster: Cluster) -> Container:
         values={"node": "{{node.name}}", "bundle": bundle_codec.encode(site)},
         secrets=training_secrets(cluster),
     )
+    return labelled(of_a_job(step))
 
 
 def collect(cluster: Cluster) -> Container:
     """Read a job's metrics, judge, upload and report. Takes `folder`; gives `metrics` and `status`."""
-    return step_container(
+    step = step_container(
         "collect",
         cluster,
         inputs=[Parameter(name="folder", description="The `folder` that `train` gave.")],
@@ -72,10 +74,11 @@ def collect(cluster: Cluster) -> Container:
         ],
         secrets=collecting_secrets(cluster),
     )
+    return labelled(of_a_job(step))
 
 
 def _staging(step: str, cluster: Cluster) -> Container:
-    return step_container(
+    template = step_container(
         step,
         cluster,
         inputs=[
@@ -91,6 +94,7 @@ def _staging(step: str, cluster: Cluster) -> Container:
         secrets=staging_secrets(cluster),
         resources=STAGING,
     )
+    return labelled(template)
 
 
 def _optional(name: str, description: str, default: str = "") -> Parameter:

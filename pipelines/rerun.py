@@ -31,11 +31,16 @@ class Rerun:
             "amended": _without(earlier.amended, given),
             "resumes": None,
             "reruns": run,
+            "retune": False,
         }
         bundle = earlier.model_copy(update=changes)
         if tokens := token_problems(bundle):
             raise ProblemsError(tokens)
         plan = resolve(bundle)
+        if not plan.runnable:
+            raise InputError(
+                f"these values leave {bundle.cluster.name} no point, so `submit` the file with them"
+            )
         before, now = _local_folders(resolve(earlier)), _local_folders(plan)
         for (_, key), planned in now.items():
             if bundle.base is None and key not in bundle.folders:

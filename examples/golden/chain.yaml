@@ -104,6 +104,42 @@ spec:
         name: report
         template: report
     failFast: false
+    metrics:
+      prometheus:
+      - counter:
+          value: "1"
+        help: Runs that ended.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: chain
+        - key: status
+          value: '{{status}}'
+        - key: cause
+          value: '{{=status == ''Succeeded'' ? '''' : (get(workflow, ''outputs'')?.parameters?.cause ?? '''') != '''' ? (get(workflow, ''outputs'')?.parameters?.cause ?? '''') : (get(workflow, ''outputs'')?.parameters?.run ?? '''') == '''' ? ''not-started'' : ''interrupted''}}'
+        name: trainlane_runs_total
+      - help: Time of a run.
+        histogram:
+          buckets:
+          - 60.0
+          - 300.0
+          - 900.0
+          - 3600.0
+          - 14400.0
+          - 43200.0
+          - 86400.0
+          - 259200.0
+          - 604800.0
+          value: '{{duration}}'
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: chain
+        - key: status
+          value: '{{status}}'
+        name: trainlane_run_duration_seconds
     name: pipeline
   - dag:
       failFast: false
@@ -224,6 +260,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
     name: prepare
     retryStrategy:
       backoff:
@@ -265,6 +304,8 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
       labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
         trainlane/settings: "279adeecf080b3ed"
     name: pin-inputs
     outputs:
@@ -345,6 +386,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
     name: download-model
     outputs:
       parameters:
@@ -402,6 +446,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
     name: sync-dataset
     outputs:
       parameters:
@@ -459,6 +506,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
     name: fetch-code
     outputs:
       parameters:
@@ -499,6 +549,8 @@ spec:
         value: '{{inputs.parameters.job}}'
       - name: TRAINLANE_STEP_ALSO
         value: collect
+      - name: TRAINLANE_STEP_POD
+        value: '{{pod.name}}'
       envFrom:
       - prefix: TRAINLANE_COLLECTING_
         secretRef:
@@ -522,7 +574,89 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
+    metrics:
+      prometheus:
+      - counter:
+          value: "1"
+        help: Jobs that failed, by cause.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: cause
+          value: '{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'
+        name: trainlane_job_failures_total
+        when: '''{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'' != '''''
+      - help: Time of a job's last attempt.
+        histogram:
+          buckets:
+          - 60.0
+          - 300.0
+          - 900.0
+          - 3600.0
+          - 14400.0
+          - 43200.0
+          - 86400.0
+          - 259200.0
+          - 604800.0
+          value: '{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_job_duration_seconds
+        when: '''{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'' != '''''
+      - counter:
+          value: '{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'
+        help: Hours for which jobs held devices.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_device_hours_total
+        when: '''{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'' != '''''
+      - gauge:
+          realtime: false
+          value: '{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'
+        help: Speed of the last job that succeeded.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: metric
+          value: '{{=fromJSON(outputs.parameters.figures).metric ?? ''''}}'
+        name: trainlane_job_speed
+        when: '''{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'' != '''''
     name: train
+    outputs:
+      parameters:
+      - name: figures
+        valueFrom:
+          default: '{}'
+          path: /tmp/outputs/figures
     podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
     retryStrategy:
       backoff:
@@ -569,6 +703,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
     name: report
     outputs:
       parameters:
@@ -597,6 +734,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/samples_per_s
+      - globalName: cause
+        name: cause
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/cause
       - globalName: summary
         name: summary
         valueFrom:
@@ -643,6 +785,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: chain
     name: clean-up
     outputs:
       parameters:

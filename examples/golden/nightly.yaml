@@ -94,6 +94,42 @@ spec:
         name: report
         template: report
     failFast: false
+    metrics:
+      prometheus:
+      - counter:
+          value: "1"
+        help: Runs that ended.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: nightly-sft
+        - key: status
+          value: '{{status}}'
+        - key: cause
+          value: '{{=status == ''Succeeded'' ? '''' : (get(workflow, ''outputs'')?.parameters?.cause ?? '''') != '''' ? (get(workflow, ''outputs'')?.parameters?.cause ?? '''') : (get(workflow, ''outputs'')?.parameters?.run ?? '''') == '''' ? ''not-started'' : ''interrupted''}}'
+        name: trainlane_runs_total
+      - help: Time of a run.
+        histogram:
+          buckets:
+          - 60.0
+          - 300.0
+          - 900.0
+          - 3600.0
+          - 14400.0
+          - 43200.0
+          - 86400.0
+          - 259200.0
+          - 604800.0
+          value: '{{duration}}'
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: nightly-sft
+        - key: status
+          value: '{{status}}'
+        name: trainlane_run_duration_seconds
     name: pipeline
   - dag:
       failFast: false
@@ -173,6 +209,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
     name: prepare
     retryStrategy:
       backoff:
@@ -214,6 +253,8 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
       labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
         trainlane/settings: "279adeecf080b3ed"
     name: pin-inputs
     outputs:
@@ -294,6 +335,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
     name: download-model
     outputs:
       parameters:
@@ -351,6 +395,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
     name: sync-dataset
     outputs:
       parameters:
@@ -408,6 +455,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
     name: fetch-code
     outputs:
       parameters:
@@ -448,6 +498,8 @@ spec:
         value: '{{inputs.parameters.job}}'
       - name: TRAINLANE_STEP_ALSO
         value: collect
+      - name: TRAINLANE_STEP_POD
+        value: '{{pod.name}}'
       envFrom:
       - prefix: TRAINLANE_COLLECTING_
         secretRef:
@@ -471,7 +523,89 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
+    metrics:
+      prometheus:
+      - counter:
+          value: "1"
+        help: Jobs that failed, by cause.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: cause
+          value: '{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'
+        name: trainlane_job_failures_total
+        when: '''{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'' != '''''
+      - help: Time of a job's last attempt.
+        histogram:
+          buckets:
+          - 60.0
+          - 300.0
+          - 900.0
+          - 3600.0
+          - 14400.0
+          - 43200.0
+          - 86400.0
+          - 259200.0
+          - 604800.0
+          value: '{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_job_duration_seconds
+        when: '''{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'' != '''''
+      - counter:
+          value: '{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'
+        help: Hours for which jobs held devices.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_device_hours_total
+        when: '''{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'' != '''''
+      - gauge:
+          realtime: false
+          value: '{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'
+        help: Speed of the last job that succeeded.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: metric
+          value: '{{=fromJSON(outputs.parameters.figures).metric ?? ''''}}'
+        name: trainlane_job_speed
+        when: '''{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'' != '''''
     name: train
+    outputs:
+      parameters:
+      - name: figures
+        valueFrom:
+          default: '{}'
+          path: /tmp/outputs/figures
     podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
     retryStrategy:
       backoff:
@@ -518,6 +652,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
     name: report
     outputs:
       parameters:
@@ -546,6 +683,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/samples_per_s
+      - globalName: cause
+        name: cause
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/cause
       - globalName: summary
         name: summary
         valueFrom:
@@ -592,6 +734,9 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+        trainlane/pipeline: nightly-sft
     name: clean-up
     outputs:
       parameters:

@@ -71,6 +71,8 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
     name: download-model
     outputs:
       parameters:
@@ -158,6 +160,8 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
     name: sync-dataset
     outputs:
       parameters:
@@ -220,6 +224,8 @@ spec:
         value: '{{node.name}}'
       - name: TRAINLANE_STEP_BUNDLE
         value: (left out)
+      - name: TRAINLANE_STEP_POD
+        value: '{{pod.name}}'
       envFrom:
       - prefix: TRAINLANE_COLLECTING_
         secretRef:
@@ -273,6 +279,81 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+    metrics:
+      prometheus:
+      - counter:
+          value: "1"
+        help: Jobs that failed, by cause.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: cause
+          value: '{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'
+        name: trainlane_job_failures_total
+        when: '''{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'' != '''''
+      - help: Time of a job's last attempt.
+        histogram:
+          buckets:
+          - 60.0
+          - 300.0
+          - 900.0
+          - 3600.0
+          - 14400.0
+          - 43200.0
+          - 86400.0
+          - 259200.0
+          - 604800.0
+          value: '{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_job_duration_seconds
+        when: '''{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'' != '''''
+      - counter:
+          value: '{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'
+        help: Hours for which jobs held devices.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_device_hours_total
+        when: '''{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'' != '''''
+      - gauge:
+          realtime: false
+          value: '{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'
+        help: Speed of the last job that succeeded.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: metric
+          value: '{{=fromJSON(outputs.parameters.figures).metric ?? ''''}}'
+        name: trainlane_job_speed
+        when: '''{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'' != '''''
     name: train
     outputs:
       parameters:
@@ -291,6 +372,10 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/checkpoints
+      - name: figures
+        valueFrom:
+          default: '{}'
+          path: /tmp/outputs/figures
     podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
     retryStrategy:
       backoff:
@@ -317,6 +402,8 @@ spec:
         value: /mnt/trainlane
       - name: TRAINLANE_STEP_FOLDER
         value: '{{inputs.parameters.folder}}'
+      - name: TRAINLANE_STEP_POD
+        value: '{{pod.name}}'
       envFrom:
       - secretRef:
           name: oss-keys
@@ -339,6 +426,81 @@ spec:
     metadata:
       annotations:
         sidecar.istio.io/inject: 'false'
+      labels:
+        trainlane/run: '{{workflow.name}}'
+    metrics:
+      prometheus:
+      - counter:
+          value: "1"
+        help: Jobs that failed, by cause.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: cause
+          value: '{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'
+        name: trainlane_job_failures_total
+        when: '''{{=fromJSON(outputs.parameters.figures).cause ?? ''''}}'' != '''''
+      - help: Time of a job's last attempt.
+        histogram:
+          buckets:
+          - 60.0
+          - 300.0
+          - 900.0
+          - 3600.0
+          - 14400.0
+          - 43200.0
+          - 86400.0
+          - 259200.0
+          - 604800.0
+          value: '{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_job_duration_seconds
+        when: '''{{=fromJSON(outputs.parameters.figures).duration_s ?? ''''}}'' != '''''
+      - counter:
+          value: '{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'
+        help: Hours for which jobs held devices.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        name: trainlane_device_hours_total
+        when: '''{{=fromJSON(outputs.parameters.figures).device_hours ?? ''''}}'' != '''''
+      - gauge:
+          realtime: false
+          value: '{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'
+        help: Speed of the last job that succeeded.
+        labels:
+        - key: namespace
+          value: '{{workflow.namespace}}'
+        - key: pipeline
+          value: '{{=fromJSON(outputs.parameters.figures).pipeline ?? ''''}}'
+        - key: job_name
+          value: '{{=fromJSON(outputs.parameters.figures).job_name ?? ''''}}'
+        - key: accelerator
+          value: '{{=fromJSON(outputs.parameters.figures).accelerator ?? ''''}}'
+        - key: metric
+          value: '{{=fromJSON(outputs.parameters.figures).metric ?? ''''}}'
+        name: trainlane_job_speed
+        when: '''{{=fromJSON(outputs.parameters.figures).speed ?? ''''}}'' != '''''
     name: collect
     outputs:
       parameters:
@@ -351,6 +513,10 @@ spec:
         valueFrom:
           default: failed
           path: /tmp/outputs/status
+      - name: figures
+        valueFrom:
+          default: '{}'
+          path: /tmp/outputs/figures
     retryStrategy:
       backoff:
         duration: "2s"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from hera.workflows import DAG, Container, Parameter, Step, Steps, Task
 
+from trainlane.components.monitoring import run_metrics
 from trainlane.components.planned import PlannedSteps
 from trainlane.configs.plan import Bundle, JobSpec, Plan
 from trainlane.core.records.contracts import step_name
@@ -54,7 +55,7 @@ def templates(bundle: Bundle, plan: Plan, *, proven: bool = False) -> list[Templ
     tasks.append(Task(name="report", template="report", depends=_ended(before), when=when))
     reporting = {template: name == reporter for name, template in trainers.items()}
     return [
-        DAG(name=ENTRYPOINT, tasks=[*tasks], fail_fast=False),
+        DAG(name=ENTRYPOINT, tasks=[*tasks], fail_fast=False, metrics=run_metrics(plan.pipeline.name)),
         *fan_outs,
         *_exit_handler(),
         *([] if proven else [steps.prepare()]),

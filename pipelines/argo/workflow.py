@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hera.workflows import Workflow, WorkflowTemplate
+from hera.workflows import Container, Workflow, WorkflowTemplate
 from hera.workflows import models as m
 
+from trainlane.components.monitoring import labelled
 from trainlane.configs.errors import InputError
 from trainlane.configs.plan import Bundle, Origin, Plan
 from trainlane.core.records import bundle_codec, contracts, labels
@@ -16,8 +17,6 @@ _FIRST_STEPS = ("prepare", "pin-inputs")
 
 def workflow(bundle: Bundle, plan: Plan, name: str | None = None, *, proven: bool = False) -> dict[str, Any]:
     settings = _settings(bundle, plan, proven)
-    if bundle.resumes:
-        settings["labels"] |= {contracts.RUN_LABEL: bundle.resumes}
     settings |= {"name": name} if name else {"generate_name": f"{plan.pipeline.name}-"}
     return _with_origin(Workflow(**settings).to_dict(), bundle)
 
@@ -50,15 +49,17 @@ def _with_origin(made: dict[str, Any], bundle: Bundle) -> dict[str, Any]:
 
 def _settings(bundle: Bundle, plan: Plan, proven: bool = False) -> dict[str, Any]:
     cluster, description = bundle.cluster, plan.pipeline.description
-    kept_s = cluster.workflows_kept_s()
+    kept_s, templates = cluster.workflows_kept_s(), dag.templates(bundle, plan, proven=proven)
+    own = {contracts.PIPELINE_LABEL: plan.pipeline.name, **labels.user_label(bundle.origin.user)}
+    own |= {contracts.RUN_LABEL: bundle.resumes} if bundle.resumes else {}
     return {
         "namespace": cluster.namespace,
-        "labels": {contracts.PIPELINE_LABEL: plan.pipeline.name, **labels.user_label(bundle.origin.user)},
+        "labels": own,
         "annotations": {"workflows.argoproj.io/description": description} if description else None,
         "service_account_name": cluster.service_account,
         "arguments": form.fields(bundle, plan),
         "ttl_strategy": None if kept_s is None else m.TTLStrategy(seconds_after_completion=kept_s),
         "entrypoint": dag.ENTRYPOINT,
         "on_exit": dag.EXIT_HANDLER,
-        "templates": dag.templates(bundle, plan, proven=proven),
+        "templates": [labelled(each, own) if isinstance(each, Container) else each for each in templates],
     }

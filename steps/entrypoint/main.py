@@ -26,7 +26,7 @@ from trainlane.core.records.contracts import JobRequest
 from trainlane.core.records.progress import JobProgress
 from trainlane.core.records.repeats import NOT_NEEDED
 from trainlane.core.records.results import Failure, TrainState
-from trainlane.steps.entrypoint import file_server, retry, standalone
+from trainlane.steps.entrypoint import file_server, monitoring, retry, standalone
 from trainlane.steps.entrypoint.context import (
     OUTPUTS,
     StepContext,
@@ -40,7 +40,7 @@ from trainlane.steps.entrypoint.context import (
 log = partial(print, file=sys.stderr, flush=True)
 _show = partial(print, flush=True)
 # Argo logs an error for each output that has no file.
-_UNREPORTED = dict.fromkeys((*contracts.HEADLINE_METRICS, "summary"), "")
+_UNREPORTED = dict.fromkeys((*contracts.HEADLINE_METRICS, monitoring.CAUSE_OUTPUT, "summary"), "")
 
 
 def _say(message: str) -> None:
@@ -167,6 +167,7 @@ def _train(pod: StepContext, request: JobRequest, stopping: threading.Event) -> 
     from trainlane.steps.train.turns import Turns, Waiter
     from trainlane.steps.tune.step import tune_and_train
 
+    monitoring.label_pod(request, _say)
     folder = pod.volume / request.folder
     pod.answer({"folder": str(folder), "output": f"{folder}/output", "checkpoints": f"{folder}/checkpoints"})
 
@@ -223,6 +224,7 @@ def _collect(pod: StepContext, request: JobRequest, log: Callable[[str], None]) 
     finally:
         Turns(pod.volume, pod.run, pod.owner).record_collected(request)
     pod.answer({"status": result.status, "metrics": result.metrics})
+    pod.answer({monitoring.FIGURES_OUTPUT: monitoring.new_figures(request, result, pod.volume)})
     log(", ".join(f"{name} {value}" for name, value in result.metrics.items()) or "the logs hold no metrics")
     if not parameter("point"):
         from trainlane.steps.report.own_dag import report_if_complete
@@ -239,6 +241,7 @@ def report(pod: StepContext) -> None:
 
 
 def _report(pod: StepContext, log: Callable[[str], None]) -> None:
+    from trainlane.analysis.runs.main_result import main_cause
     from trainlane.steps.report import step
     from trainlane.steps.report.argo_outputs import bounded_summary, headline
     from trainlane.steps.report.keep_workflow import settle_expiry
@@ -249,6 +252,7 @@ def _report(pod: StepContext, log: Callable[[str], None]) -> None:
     finally:
         settle_expiry(pod.run, pod.owner, pod.volume, result, log)
     pod.answer({**_UNREPORTED, "summary": bounded_summary(result), **headline(result)})
+    pod.answer({monitoring.CAUSE_OUTPUT: main_cause(result) or ""})
     page = pod.volume / contracts.run_folder(pod.run) / contracts.REPORT_FILE
     shutil.copyfile(page, Path(OUTPUTS, contracts.REPORT_FILE))
     log(f"the report is {page}")

@@ -9,7 +9,7 @@ from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records import contracts
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import JobInput, JobRequest, Owner
-from trainlane.core.records.labels import ACCELERATOR_LABEL, POINT_LABEL, label_value, user_label
+from trainlane.core.records.labels import job_labels
 from trainlane.probe import layout
 
 # Every kind adds a suffix, such as -node-0-999-xxxxx, and the result must fit in 63 characters.
@@ -81,10 +81,7 @@ def attempt_spec(
         mounts=list(dict.fromkeys(mounts)),
         log_folder=f"{volume}/{attempt_folder}",
         labels={
-            contracts.PIPELINE_LABEL: request.pipeline,
-            POINT_LABEL: label_value(request.point),
-            ACCELERATOR_LABEL: label_value(job.accelerator),
-            **user_label(request.user),
+            **job_labels(request),
             **job.labels,
             contracts.RUN_LABEL: request.run,
             contracts.OWNER_LABEL: owner.uid,

@@ -60,6 +60,7 @@ def test_local_runs_are_found_by_status_tag_user_and_name(laptop, monkeypatch):
     assert listed("--limit=2") == [bad, sweep]
     assert listed("--tag=a", "--limit=1") == listed("--status=failed") == [bad]
     assert "first   a,b   1,500 tokens/s/device" in trainlane("list").stdout
+    assert "\nby first; tagged a,b\n" in trainlane("status", good["run"]).stdout
     assert "None of the runs" in trainlane("list", "--tag=c").stderr
 
     names = sorted(run["run"] for run in every)

@@ -124,7 +124,11 @@ def test_the_clusters_side_reaches_every_step(loaded):
     assert train["volumes"] == [{"name": "trainlane", "nfs": {"server": "nas", "path": "/x"}}]
     assert train["container"]["volumeMounts"] == [{"name": "trainlane", "mountPath": "/data"}]
     assert {"name": "MIRROR", "value": "a$$b"} in train["container"]["env"]
-    assert train["metadata"]["labels"] == {"a": "1"}
+    assert train["metadata"]["labels"] == {
+        "a": "1",
+        "trainlane/pipeline": "a",
+        "trainlane/run": "{{workflow.name}}",
+    }
     assert json.loads(train["podSpecPatch"]) == {
         "imagePullSecrets": [{"name": "pull"}],
         "terminationGracePeriodSeconds": 960,

@@ -25,6 +25,7 @@ from trainlane.client.argo.reconnect import with_reconnect
 from trainlane.client.runs.job_states import JobState, jobs_in_result
 from trainlane.client.runs.protocol import Runs
 from trainlane.client.runs.states import RunState, StepState
+from trainlane.configs.plan import Origin
 from trainlane.core import clock
 from trainlane.core.atomic import to_json
 
@@ -110,6 +111,7 @@ def show_state(runs: Runs, state: RunState, as_json: bool) -> NoReturn:
         )
         raise click.exceptions.Exit(state.exit_status)
     click.echo("\n".join([headline(state), *(each.url for each in (state, *state.shards) if each.url)]))
+    _show_origin((result and result.origin) or state.origin)
     if state.message and (state.shards or not any(step.status == "failed" for step in state.steps)):
         click.echo(_with_advice(state.message))
     if state.steps:
@@ -121,6 +123,17 @@ def show_state(runs: Runs, state: RunState, as_json: bool) -> NoReturn:
     else:
         _show_jobs(runs.jobs(state))
     raise click.exceptions.Exit(state.exit_status)
+
+
+def _show_origin(origin: Origin) -> None:
+    parts = [
+        origin.user and f"by {origin.user}",
+        *(f"{variable} at {commit}" for variable, commit in origin.commits.items()),
+        ",".join(origin.tags) and f"tagged {','.join(origin.tags)}",
+        origin.note,
+    ]
+    if any(parts):
+        click.echo("; ".join(filter(None, parts)))
 
 
 def headline(state: RunState) -> str:

@@ -23,6 +23,7 @@ def namespaced_rules() -> list[Rule]:
         *_rules(JOB_APIS, ["create", "get", "list", "delete"]),
         *_rules(COMPANIONS, ["create", "list", "delete"]),
         *_rules(QUEUE_ENTRIES, ["list"]),
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["patch"]},  # a launcher labels its own
         {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]},
         {"apiGroups": [""], "resources": ["pods/log", "persistentvolumeclaims"], "verbs": ["get"]},
         {"apiGroups": ["argoproj.io"], "resources": ["workflows"], "verbs": ["get", "list", "patch"]},

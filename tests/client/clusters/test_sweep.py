@@ -76,6 +76,30 @@ def test_a_point_that_no_cluster_can_run_starts_nothing(command, sites, laptop):
     assert [site.requests for site in sites] == [[], []]
 
 
+def test_a_sweep_is_rerun_whole_under_a_new_name(sites):
+    first = trainlane("submit", "sweep.yaml", *BOTH).stdout.strip()
+    assert "one part of a sweep" in trainlane("rerun", f"{first}-east", *BOTH[:2], status=2).stderr
+    assert (
+        "leave west no point" in trainlane("rerun", first, *BOTH, "--set=accelerator=h100", status=2).stderr
+    )
+
+    again = trainlane("rerun", first, *BOTH).stdout.strip()
+
+    for name, site in zip(("east", "west"), sites, strict=True):
+        bundle = bundle_of(site.objects["workflows", f"{again}-{name}"])
+        assert (bundle.reruns, bundle.sharding.sweep, len(site.objects)) == (f"{first}-{name}", again, 2)
+
+
+def test_another_persons_pipeline_on_one_cluster_stops_apply_on_all(sites, monkeypatch):
+    trainlane("apply", "sweep.yaml", *BOTH[2:])
+    monkeypatch.setenv("TRAINLANE_USER", "another")
+
+    assert (
+        "west: the pipeline chips was applied by" in trainlane("apply", "sweep.yaml", *BOTH, status=2).stderr
+    )
+    assert not sites[0].objects
+
+
 def test_two_files_with_one_name_are_refused(sites, laptop):
     (laptop / "west.yaml").write_text((laptop / "east.yaml").read_text())
     assert "have `name: east`" in trainlane("submit", "sweep.yaml", *BOTH, status=2).stderr

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
@@ -223,3 +224,20 @@ def test_a_summary_from_before_retry_does_not_stand_for_a_report(finished, holds
     outputs = {"parameters": [{"name": "summary", "value": json.dumps({"finished_at": finished})}]}
     workflow = {"status": {"startedAt": "2030-01-01T00:00:00Z", "outputs": outputs}}
     assert ("summary" in retry.present_outputs(workflow)) == holds
+
+
+def test_each_attempt_reaches_the_metrics_once(pods):
+    def figures():
+        with suppress(WorkError):
+            pods.train()
+        return pods.outputs["figures"]
+
+    pods.start(FLAKY)
+    failed, repeated = figures(), figures()
+    pods.workflow["status"]["startedAt"] = "second"
+    retried = figures()
+
+    assert (failed["cause"], "speed" in failed, repeated) == ("error", False, {})
+    assert (retried["metric"], float(retried["speed"]), "cause" in retried) == ("step_time_s", 1, False)
+    total = pods.outputs["metrics"]["device_hours"]
+    assert float(failed["device_hours"]) + float(retried["device_hours"]) == pytest.approx(total)

@@ -206,8 +206,7 @@ class ArgoRuns(Runs):
 
         state = self.state(run)
         state.require_ended()
-        record = self.stored.record(state.run) if self.stored and not state.workflow else None
-        if not state.pipeline or (record and record.own_dag):
+        if self._is_own_dag(state):
             again = f"`argo retry {run}` runs what is left" if state.workflow else "submit its file again"
             raise InputError(f"{run} was not made from a pipeline file; {again}")
         bundle, plan = amend(self.bundle(state).model_copy(update={"resumes": state.run}), changes)
@@ -222,8 +221,8 @@ class ArgoRuns(Runs):
 
     def rerun_of(self, state: RunState, new: Rerun) -> LoadedPipeline:
         """Return the pipeline of a rerun, with today's cluster file: the run's own may name an old image."""
-        if not state.pipeline:
-            raise InputError(f"{state.run} was not made from a pipeline file; `argo resubmit` repeats it")
+        if self._is_own_dag(state):
+            raise InputError(f"{state.run} was not made from a pipeline file; submit its file again")
         earlier = self.bundle(state)
         if earlier.base is not None:
             raise InputError(f"{state.run} was a local run; rerun it on its machine, or `submit` its file")
@@ -243,6 +242,10 @@ class ArgoRuns(Runs):
 
     def location(self, result: RunResult) -> str:
         return result.store or ""
+
+    def _is_own_dag(self, state: RunState) -> bool:
+        record = self.stored.record(state.run) if self.stored and not state.workflow else None
+        return not state.pipeline or bool(record and record.own_dag)
 
     def _state(self, workflow: Manifest) -> RunState:
         return run_state(workflow, self.transport.link("Workflow", workflow["metadata"]["name"]))

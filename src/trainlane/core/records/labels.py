@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from trainlane.configs.plan import Origin
-from trainlane.core.records.contracts import digest
+from trainlane.core.records.contracts import PIPELINE_LABEL, JobRequest, digest
 
 POINT_LABEL = "trainlane/point"
 ACCELERATOR_LABEL = "trainlane/accelerator"
@@ -31,6 +31,15 @@ def label_value(text: str) -> str:
 
 def user_label(user: str | None) -> dict[str, str]:
     return {USER_LABEL: label_value(user)} if user else {}
+
+
+def job_labels(request: JobRequest) -> dict[str, str]:
+    return {
+        PIPELINE_LABEL: request.pipeline,
+        POINT_LABEL: label_value(request.point),
+        ACCELERATOR_LABEL: label_value(request.job.accelerator),
+        **user_label(request.user),
+    }
 
 
 def submitter(workflow: Mapping[str, Any]) -> str | None:
