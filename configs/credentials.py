@@ -5,6 +5,10 @@ import re
 MIN_LENGTH = 8  # a shorter value, such as a test server's key `test`, is also an ordinary word
 _LAST_WORD = r"(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE|SIGNING)_?KEY(?:_ID)?)"
 CREDENTIAL_NAME = re.compile(rf"(?:^|_){_LAST_WORD}$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    rf"(?i)(?:{_LAST_WORD}|(?:^|[_.-])(?:KEY|PASS|PWD|AUTH|SK|DSN)|PASSPHRASE|CREDENTIALS?|COOKIE|BEARER"
+    r"|AUTHORIZATION|WEBHOOK(?:_URL)?)(?:[_-]?\d+)?$|SECRET|PASSWORD"
+)
 _TOKENS = (
     r"hf_[A-Za-z0-9]{30,}"  # Hugging Face
     r"|ms-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # ModelScope
@@ -50,6 +54,19 @@ def credential_in(name: str, value: str) -> str | None:
         return value
     login = _URL_PASSWORD.search(value)
     return login[1] if login and len(login[1]) >= MIN_LENGTH and not login[1].startswith("$") else None
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Return whether a value is better not shown. This errs the other way than `credential_in`."""
+    is_number = value.replace(".", "").isdigit() and len(value) < MIN_LENGTH and "PASS" not in name.upper()
+    is_ordinary = is_number or (_ORDINARY_VALUE.fullmatch(value) and not value[0].isdigit())
+    return bool(value and _SECRET_NAME.search(name) and not is_ordinary) or "PRIVATE KEY-----" in value
+
+
+def credential_spans(text: str) -> list[tuple[int, int]]:
+    """Return where a text has tokens of known services, and passwords in URLs."""
+    passwords = [found.span(1) for found in _URL_PASSWORD.finditer(text) if not found[1].startswith("$")]
+    return [*(found.span() for found in re.finditer(rf"{_TOKEN.pattern}[\w-]*", text)), *passwords]
 
 
 def remember(*values: str) -> None:

@@ -95,6 +95,8 @@ class Bundle(Strict):
     sharding: Sharding | None = Field(None, validation_alias="spread", serialization_alias="spread")
     """Set in a sweep over several clusters."""
     origin: Origin = Field(default_factory=Origin)
+    typed: list[str] = Field(default_factory=list)
+    """The words of the `run` or `submit` that started it, which give its file, clusters and volume."""
 
 
 class JobSpec(JobKeys):

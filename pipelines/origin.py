@@ -24,7 +24,10 @@ def current_user() -> str | None:
     return None
 
 
-def tagged(loaded: LoadedPipeline, tags: Sequence[str], note: str | None) -> LoadedPipeline:
+def tagged(
+    loaded: LoadedPipeline, tags: Sequence[str], note: str | None, typed: Sequence[str] = ()
+) -> LoadedPipeline:
+    loaded = replace(loaded, bundle=loaded.bundle.model_copy(update={"typed": list(typed)}))
     return _with(loaded, loaded.bundle.origin.model_copy(update={"tags": list(tags), "note": note}))
 
 

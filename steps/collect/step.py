@@ -29,10 +29,11 @@ from trainlane.core.records.results import (
     Status,
     TrainState,
 )
-from trainlane.core.redact import mask, mask_record, secret_values
+from trainlane.core.redact import mask, mask_record, mask_setting, secret_values
 from trainlane.steps.collect.contributions import FinishedJob, add_contributions, live_findings
 from trainlane.steps.collect.cost import cost, measured_peak_share
 from trainlane.steps.collect.deliver import deliver
+from trainlane.steps.collect.layers import layers
 from trainlane.steps.collect.measure import measure
 from trainlane.steps.collect.mirror import mirror_job
 from trainlane.steps.collect.own_page import own_page
@@ -54,6 +55,7 @@ CONTRIBUTORS = (
     own_page,
     traced_speed,
     kept_traces,
+    layers,
 )
 
 
@@ -102,7 +104,7 @@ def steps_bytes(folder: Path) -> int | None:
 
 
 def blank_result(request: JobRequest, status: Status, failure: Failure | None) -> JobResult:
-    job = request.job
+    job, secrets = request.job, secret_values(request.job.secrets)
     return JobResult(
         status=status,
         cause=failure.cause if failure else None,
@@ -112,6 +114,12 @@ def blank_result(request: JobRequest, status: Status, failure: Failure | None) -
         devices=job.devices,
         image=job.image,
         params=request.params,
+        command=mask_setting("", mask(job.run, secrets)),
+        variables={
+            name: mask_setting(name, mask(value, secrets))
+            for name, value in job.env.items()
+            if name not in request.params
+        },
         inputs={
             name: InputRevision(source=used.source, revision=used.revision)
             for name, used in request.inputs.items()

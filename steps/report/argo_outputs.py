@@ -86,7 +86,7 @@ def _job(job: JobResult, *, brief: bool) -> dict[str, Any]:
     needed = {"status", "attempts", "cause", "failure", "accelerator", "nodes", "devices", "params", "once"}
     document = job.model_dump(
         include=needed | {"named_metrics", "parity", "tuning"} if brief else None,
-        exclude={"timeline": True, "page": {"tables"}},
+        exclude={"timeline": True, "page": {"tables"}, "explanation": {"numbers": {"layers"}}},
         exclude_defaults=True,
     )
     if job.tuning:  # of its trials, a summary needs only how many ran

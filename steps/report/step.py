@@ -1,5 +1,6 @@
 """The report step: a run's status, files, history and notices. It runs again after a stop and a resume."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -29,7 +30,7 @@ from trainlane.core.records.contracts import (
     run_folder,
 )
 from trainlane.core.records.results import InputRevision, RunResult, Trend, combined_status
-from trainlane.core.redact import mask, secret_values
+from trainlane.core.redact import mask, mask_setting, secret_values
 from trainlane.core.storage.open import open_store
 from trainlane.steps.collect.mirror import job_logs, mirror_job
 from trainlane.steps.report.gather import gather_points, staging_errors
@@ -169,6 +170,7 @@ def _gathered(record: RunRecord, volume: Path, log: Callable[[str], None]) -> Ru
         points=points,
         explain_steps=record.bundle.explain_steps,
         origin=record.bundle.origin,
+        command=_command(record),
         errors=list(unstaged.values()),
         inputs=[InputRevision(source=source, revision=revision) for source, revision in pins],
     )
@@ -211,3 +213,10 @@ def _mirror_jobs(record: RunRecord, volume: Path, log: Callable[[str], None]) ->
     except TrainlaneError as error:
         return f"not all of the run is in the store: {error}"
     return None
+
+
+def _command(record: RunRecord) -> str:
+    typed = record.bundle.typed or ["submit" if record.owner.workflow else "run", "FILE"]
+    given = (f"{key}={mask_setting(key, value)}" for key, value in record.bundle.overrides.items())
+    words = ["trainlane", *typed, *(word for each in given for word in ("--set", each))]
+    return shlex.join(mask(word, secret_values()) for word in words)

@@ -161,7 +161,7 @@ def test_compare_check_fails_on_a_loss_that_differs_and_on_a_slower_run(volume):
 
 def with_torch(version, speed):
     environment = Environment(device="H100", driver="570.1", packages={"torch": version})
-    return [Trained([log(speed)], result={"environment": environment})]
+    return [Trained([log(speed)], job={"env": {"ALGO": version}}, result={"environment": environment})]
 
 
 def test_compare_and_a_regression_name_what_changed_in_the_environment(volume):
@@ -169,10 +169,15 @@ def test_compare_and_a_regression_name_what_changed_in_the_environment(volume):
         result = finish(
             volume, with_torch(*(("2.7", 1000) if night < 10 else ("2.8", 900))), f"n{night}", night
         )
-    assert result.trends[0].changes == ["torch 2.7 → 2.8"]
-    assert "; changed with it: torch 2.7 → 2.8" in trainlane("report", "--format", "md").output
-    assert "changed: torch 2.7 → 2.8" in trainlane("history").output
-    assert "The environment changed: torch 2.7 → 2.8\n" in trainlane("compare", "n0", "n11").output
+    assert result.trends[0].changes == ["ALGO 2.7 → 2.8", "torch 2.7 → 2.8"]
+    assert (
+        "; changed with it: ALGO 2.7 → 2.8, torch 2.7 → 2.8" in trainlane("report", "--format", "md").output
+    )
+    assert "changed: ALGO 2.7 → 2.8, torch 2.7 → 2.8" in trainlane("history").output
+    assert (
+        "The environment changed: ALGO 2.7 → 2.8, torch 2.7 → 2.8\n"
+        in trainlane("compare", "n0", "n11").output
+    )
     assert "environment" not in trainlane("compare", "n0", "n1").output
 
 

@@ -11,6 +11,7 @@ from trainlane.core.records.results import JobPage, JobResult, PageTable
 from trainlane.core.redact import (
     mask,
     mask_record,
+    mask_setting,
     mask_stream,
     mask_table,
     secret_value,
@@ -145,3 +146,31 @@ def test_a_tables_headings_and_text_are_masked():
     assert (
         b"".join(mask_table(table, ["5432", 'a,"b'])) == b'step,***,"k_***"\n5432,2.625432,"port ***, at"\r\n'
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("WANDB_KEY", "abc", "***"),
+        ("DB_PASSWORD", "1234", "***"),
+        ("SLACK_WEBHOOK_URL", "https://hooks.example.com/a/b", "***"),
+        ("MAX_TOKENS", "4096", "4096"),
+        ("TOKENIZER", "gpt2", "gpt2"),
+        ("EOS_TOKEN", "<|im_end|>", "<|im_end|>"),
+        ("", "HF_TOKEN=abc train --hf-token 'a b' --lr 1", "HF_TOKEN=*** train --hf-token *** --lr 1"),
+        (
+            "",
+            "train --token=$HF_TOKEN --use-auth-token --key \\\n  k1",
+            "train --token=$HF_TOKEN --use-auth-token --key \\\n  ***",
+        ),
+        (
+            "",
+            f"login hf_{'a1' * 17} && git clone https://u:pw@h/r",
+            "login *** && git clone https://u:***@h/r",
+        ),
+        ("HEADERS", "Authorization: Bearer abc", "Authorization: *** ***"),
+        ("CONFIG", '{"api_key": "abc", "lr": 1}', '{"api_key": ***, "lr": 1}'),
+    ],
+)
+def test_a_setting_shows_no_credential_and_keeps_the_rest(name, value, shown):
+    assert mask_setting(name, value) == shown

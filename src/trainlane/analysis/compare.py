@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from trainlane.analysis.runs.environment import changes, probed_environment
+from trainlane.analysis.runs.environment import changes, setup_of
 from trainlane.analysis.runs.formatting import one_line, shown_metrics, speed_metric
 from trainlane.analysis.runs.noise import NoiseSource, nightly_noises, noise_of_difference
 from trainlane.analysis.runs.parity import Trained, judge_parity
@@ -57,7 +57,7 @@ class Pair(Record):
     """In accelerator, scale and params."""
     metrics: dict[str, MetricChange]
     environment: list[str] = Field(default_factory=list)
-    """What changed in the device, the driver, Python and the packages."""
+    """What changed in the command, the variables, the commits, the device, the driver and the packages."""
     parity: Parity | None = None
     """Of B's loss curve with A's. None if either has no loss."""
 
@@ -94,6 +94,11 @@ def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Compari
             if job.steps_bytes and "loss" in row.values and not steps(point, row.job).columns:
                 yield f"the steps.csv of {run.run} cannot be read"
 
+    def environment(first: Row, second: Row) -> list[str]:
+        return changes(
+            setup_of(first.representative[1], a.origin), setup_of(second.representative[1], b.origin)
+        )
+
     all_a, all_b = rows_of(a), rows_of(b)
     rows_a, rows_b = ([row for row in rows if row.comparable] for rows in (all_a, all_b))
     name_a, name_b = RowLabeler(all_a), RowLabeler(all_b)
@@ -106,7 +111,8 @@ def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Compari
         a=a.run,
         b=b.run,
         pairs=[
-            _pair(name_a(first), first, second, noises, parity(first, second)) for first, second in paired
+            _pair(name_a(first), first, second, noises, parity(first, second), environment(first, second))
+            for first, second in paired
         ],
         only_in_a=[name_a(row) for row in rows_a if row not in taken],
         only_in_b=[name_b(row) for row in rows_b if row not in taken],
@@ -142,7 +148,9 @@ def _unique(rows: list[Row], key: Callable[[Row], Hashable]) -> dict[Hashable, R
     return {value: group[0] for value, group in groups.items() if len(group) == 1}
 
 
-def _pair(name: str, a: Row, b: Row, noises: dict[str, float], parity: Parity | None) -> Pair:
+def _pair(
+    name: str, a: Row, b: Row, noises: dict[str, float], parity: Parity | None, environment: list[str]
+) -> Pair:
     first, second = ({"accelerator": row.accelerator, "scale": scale(row), **row.ran_at} for row in (a, b))
     differences = [
         f"{key} {one_line(first.get(key, '-'))} → {one_line(second.get(key, '-'))}"
@@ -155,7 +163,6 @@ def _pair(name: str, a: Row, b: Row, noises: dict[str, float], parity: Parity | 
         if metric in a.comparable and metric in b.comparable
     ]
     metrics = {metric: _change(metric, a, b, noises) for metric in shared}
-    environment = changes(*(probed_environment(row.representative[1]) for row in (a, b)))
     return Pair(
         name=name, job=a.job, differences=differences, metrics=metrics, environment=environment, parity=parity
     )

@@ -100,6 +100,7 @@ def _merged(results: Sequence[RunResult], sweep: str | None, *, as_shards: bool)
         finished_at=max(each.finished_at for each in results),
         points=sorted(points, key=lambda point: order[point.id]),
         origin=by_start[0].origin if as_shards else None,
+        command=by_start[0].command if as_shards else None,
         explain_steps=min(each.explain_steps or 0 for each in results) or None,
         errors=[*(f"{each.cluster}: {error}" for each in results for error in each.errors), *mismatches],
         warnings=[f"{each.cluster}: {warning}" for each in results for warning in each.warnings],

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from trainlane.analysis.report.answer import Answer, answer_of
+from trainlane.analysis.report.explain_hint import explain_hint
 from trainlane.analysis.report.headlines import (
     FailureGroup,
     failure_groups,
@@ -66,6 +67,8 @@ def show_result(result: RunResult, as_json: bool, folder: str, **more_json: Any)
     print_styled(f"{result.run}: {status_line(result)}", fg=colour, bold=True)
     if folder:
         click.echo(f"Report: {folder.rstrip('/')}/report.html")
+    if hint := explain_hint(result):
+        click.echo(hint)
 
 
 def result_document(result: RunResult, folder: str) -> dict[str, Any]:

@@ -28,6 +28,11 @@ _KEPT_FIELDS = {
     *("accept", "amended", "uploaded", "waiting_uploads"),
 }
 _ASSIGNMENT = re.compile(r"(\n(?:declare -x |export |\++ (?:export )?)?(\w+)=)(.+)")
+# NAME=VALUE, --name VALUE and "name": VALUE. It looks ahead, since a value may hold another of these.
+_NAMED_VALUE = re.compile(
+    r"""(?<![\w.-])(?=([\w.-]+(?=["']?[=:])|--[\w.-]+|Bearer)(?:["']?[=:] *|(?:\s|\\\n)+(?!-))"""
+    r"""("[^"]{0,4096}"|'[^']{0,4096}'|[^\s"';&|]{1,4096}))"""
+)
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
@@ -106,6 +111,22 @@ def mask_assignments(lines: str, names: Collection[str] = ()) -> str:
     if not quick_search("|".join([credentials.MAY_ASSIGN_ONE, *(f"{name}=" for name in names)]))(lines):
         return lines
     return _ASSIGNMENT.sub(hidden, "\n" + lines)[1:]
+
+
+def mask_setting(name: str, value: str) -> str:
+    """Hide what may be a credential in a variable's value or a command, which results and notices quote."""
+    if credentials.may_be_secret(name, value):
+        return MASK.decode()
+    spans = [
+        it.span(2)
+        for it in _NAMED_VALUE.finditer(value)
+        if credentials.may_be_secret(it[1], it[2].strip("'\""))
+    ]
+    shown, hidden_to = [], 0
+    for start, end in sorted([*spans, *credentials.credential_spans(value)]):
+        shown += [value[hidden_to:start], MASK.decode()] * (start >= hidden_to)
+        hidden_to = max(hidden_to, end)
+    return "".join([*shown, value[hidden_to:]])
 
 
 def stream_holds_any(chunks: Iterable[bytes], secrets: Sequence[str]) -> bool:

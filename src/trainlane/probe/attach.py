@@ -6,6 +6,7 @@ Nothing is attached until the first optimizer is made, so a process that does no
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 import weakref
 from contextlib import suppress
@@ -38,7 +39,12 @@ def await_optimizer(scratch: str, find_rank: Callable[[], tuple[int, int] | None
             if base.__init__ is initialize:
                 base.__init__ = original
             try:
-                StepHook(new_journal, tracing).attach(optimizer)
+                hook = StepHook(new_journal, tracing)
+                hook.attach(optimizer)
+                if explained := os.environ.get(layout.EXPLAIN_VARIABLE):
+                    from .explain.layers import LayerWatch
+
+                    LayerWatch(lambda: find_rank() or (0, 1), hook.steps_made, int(explained))
             except Exception as error:
                 with suppress(Exception):
                     new_journal().note(off=_reason(error))
@@ -77,6 +83,9 @@ class StepHook:
         atexit.register(hook(lambda: self._recorder.finish()))
         self._attach_to_libraries()
         self._begin(optimizer)
+
+    def steps_made(self) -> int:
+        return self._recorder.steps
 
     def _attach_to_libraries(self) -> None:
         """Wrap what scales a loss or skips a step. It may be imported after the optimizer is made."""

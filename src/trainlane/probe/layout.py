@@ -37,6 +37,8 @@ CHECK_RESULT = ".result"
 EXPLAIN_VARIABLE = "TRAINLANE_EXPLAIN_STEPS"
 # In an attempt's folder. Ranks write here themselves, since an explained job may wait for the volume.
 EXPLAIN_FOLDER = "explain"
+# There, after RANK-PID, each of JSON: the first pass's fingerprints, the first NaN, and why a rank gave up.
+LAYERS, NONFINITE, UNWATCHED = ".layers", ".nonfinite", ".unwatched"
 BUSY = ".busy"  # while a file there has this suffix, a rank has more to write, and the job is not ended
 
 TRACED_STEPS = 3  # the last ones of an explained job

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from trainlane.analysis.explain.explained_job import ExplainedJob
+from trainlane.analysis.explain.first_pass import compare_first_pass
 from trainlane.analysis.explain.speed import compare_speed
 from trainlane.analysis.runs.baselines import Baselines
 from trainlane.analysis.runs.stored_run import StoredRun
@@ -12,7 +13,7 @@ from trainlane.core.records.results import JobResult, PointResult
 
 Comparison = Callable[[ExplainedJob, ExplainedJob], Mapping[str, object]]
 """Takes a job and its baseline, and returns fields of the job's `Explanation`."""
-COMPARISONS: tuple[Comparison, ...] = (compare_speed,)
+COMPARISONS: tuple[Comparison, ...] = (compare_speed, compare_first_pass)
 
 
 def explain_point(run: StoredRun, point: PointResult, baselines: Baselines) -> PointResult:

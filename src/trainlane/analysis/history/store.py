@@ -293,7 +293,7 @@ def _document(result: RunResult, schedule: Schedule | None) -> dict[str, Any]:
     environments: list[dict[str, str]] = []
     series = {}
     for row in filter(_belongs_in_history, rows):
-        environment = whole_environment(row.representative[1])
+        environment = whole_environment(row.representative[1], result.origin)
         if environment not in environments:
             environments.append(environment)
         series[row.series] = _stored_fields(_entry(row, environments.index(environment)))

@@ -1,10 +1,14 @@
 """The rule for a loss that stays NaN or infinite. The watch loop and `collect` both judge by it."""
 
 import math
+import re
 from dataclasses import dataclass
 
 NAN_LOSS = "nan-loss"
-NAN_ADVICE = "Training diverged: steps.csv shows at which step. Try a lower learning rate, or bf16 for fp16."
+NAN_ADVICE = (
+    "Training diverged: steps.csv shows at which step, and a run with --explain in which module. "
+    "Try a lower learning rate, or bf16 for fp16."
+)
 RECORDS_TO_STOP = 10
 
 
@@ -43,3 +47,9 @@ class NonfiniteStreak:
         since = "" if self.first_step is None else f", since step {self.first_step}"
         records = f"{self.length} records" if self.length > 1 else "record"
         return f"the loss is NaN or infinite in the last {records}{since}"
+
+
+def first_step_in(message: str) -> int | None:
+    """Return the step at which the streak began that a failure's message describes."""
+    found = re.search(r", since step (\d{1,12})\b", message)
+    return int(found[1]) if found else None

@@ -8,6 +8,7 @@ from trainlane.analysis.report.activity import is_eventful
 from trainlane.analysis.report.answer import Answer, answer_of
 from trainlane.analysis.report.charts import NamedCurve
 from trainlane.analysis.report.curves import rows_to_draw
+from trainlane.analysis.report.explain_hint import explain_hint
 from trainlane.analysis.report.headlines import (
     FailureGroup,
     FindingGroup,
@@ -122,7 +123,7 @@ def page(result: RunResult) -> Page:
         when=_when(result),
         findings=finding_groups(result),
         flagged=[sentence for _, sentence in flagged_trends(result)],
-        remarks=[*warnings(result), *skips(result)],
+        remarks=[*warnings(result), *skips(result), *filter(None, [explain_hint(result)])],
         problems=failure_groups(result),
         whys=whys(result),
         own_pages=own_pages(rows),

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trainlane.analysis.explain.speed import NOT_TRACED
+from trainlane.analysis.report.svg import Chart
 from trainlane.analysis.report.tables import Table
+from trainlane.analysis.report.why_numbers import (
+    layers_chart,
+    layers_table,
+    nonfinite_sentence,
+    numbers_sentence,
+    setup_sentence,
+)
 from trainlane.analysis.report.why_slower import Gap, gap_of, speed_sentence, speed_table
 from trainlane.analysis.runs.rows import RowLabeler, rows_of
 from trainlane.core.records.explanation import Explanation
@@ -19,6 +27,7 @@ class Why:
     tables: list[tuple[str, Table]]
     gap: Gap | None = None
     """In HTML, it takes the place of the first table."""
+    chart: Chart | None = None
 
 
 def whys(result: RunResult) -> list[Why]:
@@ -35,12 +44,21 @@ def whys(result: RunResult) -> list[Why]:
             own = f"{point.rpartition('/')[0]}/{explanation.baseline}"
             baseline = names.get((own, row.job)) or names.get((explanation.baseline or "", row.job))
             is_baseline = bool(baselines & {(point, row.job), (point.rpartition("/")[2], row.job)})
-            why = _why(label_of(row), baseline or explanation.baseline, job, explanation, is_baseline)
+            why = _why(
+                label_of(row),
+                baseline or explanation.baseline,
+                job,
+                explanation,
+                is_baseline,
+                result.explain_steps or 0,
+            )
             sections += [why] if why.sentences else []
     return sections
 
 
-def _why(name: str, baseline: str | None, job: JobResult, explanation: Explanation, is_baseline: bool) -> Why:
+def _why(
+    name: str, baseline: str | None, job: JobResult, explanation: Explanation, is_baseline: bool, steps: int
+) -> Why:
     sentences: list[str] = []
     tables: list[tuple[str, Table]] = []
     speed = explanation.speed if baseline or not is_baseline else None
@@ -49,8 +67,18 @@ def _why(name: str, baseline: str | None, job: JobResult, explanation: Explanati
         tables.append(speed_table(speed))
     elif not explanation.speed:
         sentences += _untraced(name, job.notes)
+    numbers, chart = explanation.numbers, layers_chart(explanation.numbers)
+    if explanation.first_nonfinite:
+        sentences.append(nonfinite_sentence(explanation.first_nonfinite, name, steps))
+    is_beside_the_point = numbers.verdict == "same" and explanation.first_nonfinite
+    if baseline and (numbers.layers or "loss" in job.metrics) and not is_beside_the_point:
+        sentences.append(numbers_sentence(numbers, name, baseline))
+    if explanation.setup:
+        sentences.append(setup_sentence(explanation.setup))
+    if chart:
+        tables.append(layers_table(numbers))
     title = f"{name} against {baseline}" if baseline else name
-    return Why(title, sentences, tables, gap_of(speed) if speed else None)
+    return Why(title, sentences, tables, gap_of(speed) if speed else None, chart)
 
 
 def _untraced(name: str, notes: Sequence[str]) -> list[str]:

@@ -17,7 +17,8 @@ PENDING = "its parity is pending"
 _ACCEPTED = "accepted "
 _PARITY_ADVICE = {
     "differs": "The report charts the error by step. An error from the first step points to the weights, the "
-    "data or the seed; one that grows, to the precision or a kernel. If need be, raise `parity.tolerance`.",
+    "data or the seed; one that grows, to the precision or a kernel. A run with --explain tells them apart. "
+    "If need be, raise `parity.tolerance`.",
     "unknown": "Both jobs must succeed, and log their loss at the same steps with the same batch size. "
     "If the loss is printed but not read: trainlane resume RUN --set jobs.JOB.metrics.patterns.loss=REGEX",
 }

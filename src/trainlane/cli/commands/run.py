@@ -61,8 +61,10 @@ def command(
     from trainlane.pipelines.local import LocalEngine
 
     engine = LocalEngine(volume.resolve(), log)
+    typed = ["run", file, *(["--cluster", cluster] if cluster else [])]
+    typed += ["--volume", str(volume)] * (volume != LOCAL_VOLUME)
     with signals_as_ctrl_c():
-        result = engine.run(tagged(loaded.retuned(retune), tags, note))
+        result = engine.run(tagged(loaded.retuned(retune), tags, note, typed))
     with outliving_the_reader(sys.stdout):
         show_result(result, as_json, str(engine.volume / run_folder(result.run)))
     if engine.stopping.is_set():

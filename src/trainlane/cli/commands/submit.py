@@ -10,6 +10,7 @@ from trainlane.cli.options import (
     clusters_option,
     explain_options,
     file_argument,
+    given_clusters,
     note_option,
     retune_option,
     set_option,
@@ -51,13 +52,14 @@ def command(
     Prints the run's name. With --wait, Ctrl-C leaves the run going. With several --cluster, each point runs
     on the first cluster that has its accelerator.
     """
+    typed = ["submit", file, *(word for name in given_clusters() for word in ("--cluster", name))]
     if len(clusters) > 1:
         from trainlane.client.clusters.sharding import load_shards
         from trainlane.client.clusters.sweep import start_sweep
         from trainlane.client.clusters.sweep_runs import SweepRuns
 
         shards = [
-            tagged(shard.retuned(retune), tags, note)
+            tagged(shard.retuned(retune), tags, note, typed)
             for shard in load_shards(file, clusters, overrides, log, explain_steps)
         ]
         sweep = SweepRuns(start_sweep(shards, log), LOCAL_VOLUME)
@@ -80,7 +82,7 @@ def command(
             f"{where.steps_image()}; `trainlane init --cluster NAME` writes one."
         )
     show_run.show_started(
-        client, client.submit(tagged(loaded.retuned(retune), tags, note), log), wait, as_json
+        client, client.submit(tagged(loaded.retuned(retune), tags, note, typed), log), wait, as_json
     )
 
 

@@ -40,12 +40,26 @@ class Speed(Record):
     """The largest in its own step."""
 
 
+class LayerError(Record):
+    """The relative errors of what left a module: its outputs, and its gradients. None if not finite."""
+
+    module: str
+    forward: float | None = None
+    backward: float | None = None
+
+
 class Numbers(Record):
     verdict: NumbersVerdict = "unknown"
     """The first thing that differs."""
     module: str | None = None
     """Its name in the model, without the prefixes of wrappers."""
     error: float | None = None
+    """Relative, of what differs there. With no module to blame, the largest of any output."""
+    rank: int | None = None
+    note: str | None = None
+    """In whole sentences: why the verdict is `unknown`, or what else a reader must know."""
+    layers: list[LayerError] = Field(default_factory=list)
+    """In the model's order, thinned for drawing."""
 
 
 class FirstNonfinite(Record):
@@ -54,6 +68,8 @@ class FirstNonfinite(Record):
     step: int
     rank: int
     module: str | None = None
+    cause: Literal["data", "weights", "forward", "backward", "loss"] = "loss"
+    """`weights` were left by an update. With `loss`, the modules showed none, or were not checked."""
 
 
 class Explanation(Record):

@@ -250,6 +250,9 @@ class JobResult(Stored):
     image: str | None = None
     image_digest: str | None = None
     params: dict[str, str] = Field(default_factory=dict)
+    command: str | None = None
+    variables: dict[str, str] = Field(default_factory=dict)
+    """Its `run`, and the `env` of its profile, cluster and file. What looks like a credential is masked."""
     inputs: dict[str, InputRevision] = Field(default_factory=dict)
     version: str = VERSION
     once: bool = False
@@ -440,6 +443,8 @@ class RunResult(Stored):
     points: list[PointResult]
     origin: Origin | None = None
     """None before 0.2.0, and where runs are joined that are not one sweep."""
+    command: str | None = None
+    """What starts such a run again. It has FILE for the pipeline's file, if no command line named that."""
     explain_steps: int | None = None
     """Set for an explained run, which is not ranked and enters no history."""
     errors: list[str] = Field(default_factory=list)

@@ -16,9 +16,12 @@ _RECORDS_OF_ALL_RANKS = 1 << 23
 _LASTING_RANKS = 8
 
 
+def is_lasting(rank: int, world_size: int) -> bool:
+    return rank in {at * (world_size - 1) // (_LASTING_RANKS - 1) for at in range(_LASTING_RANKS)}
+
+
 def last_recorded(rank: int, world_size: int) -> int:
-    lasting = {at * (world_size - 1) // (_LASTING_RANKS - 1) for at in range(_LASTING_RANKS)}
-    return 1 << 31 if rank in lasting else _RECORDS_OF_ALL_RANKS // world_size
+    return 1 << 31 if is_lasting(rank, world_size) else _RECORDS_OF_ALL_RANKS // world_size
 
 
 class Journal:
