@@ -1,4 +1,5 @@
-# The image that every step runs in. Build it from the repository's root:
+# The image that every step runs in, for teams that build their own in place of `trainlane image push`.
+# Build it from the repository's root:
 #
 #   docker buildx build -f components/Dockerfile --platform linux/amd64,linux/arm64 -t IMAGE --push .
 #

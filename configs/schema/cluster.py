@@ -170,7 +170,8 @@ class Cluster(Strict):
     """Merged into the steps' pod template, for tolerations, labels or resources. The container is `main`;
     Argo's are `init` and `wait`."""
     pod_security: Literal["restricted"] | None = None
-    """`restricted` runs steps and jobs as uid 65532 with no capability, to meet that Pod Security level."""
+    """`restricted` runs jobs as uid 65532 with no capability, as the steps run,
+    to meet that Pod Security level."""
     pull_secrets: list[ObjectName] = Field(default_factory=list)
     """Image pull secrets of steps and jobs."""
     secrets: Secrets = Field(default_factory=Secrets)

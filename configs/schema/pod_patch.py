@@ -94,6 +94,16 @@ def restricted_patch(containers: Sequence[str], init_containers: Sequence[str] =
     return {"spec": spec}
 
 
+def may_need_root(patch: dict[str, Any]) -> bool:
+    """Return whether a patch asks for root, or adds a container whose image may expect it."""
+    spec = patch.get("spec") or {}
+    containers = [*(spec.get("containers") or []), *(spec.get("initContainers") or [])]
+    contexts = [each.get("securityContext") or {} for each in (spec, *containers)]
+    return any(each.get("image") for each in containers) or any(
+        each.get("runAsUser") == 0 or each.get("privileged") for each in contexts
+    )
+
+
 def patch_problems(patch: dict[str, Any], added_later: Sequence[str] = ()) -> list[tuple[str, str]]:
     """Return a dotted key and a message for each part of a `patch` that cannot be merged into a pod.
 

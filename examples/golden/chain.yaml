@@ -226,7 +226,8 @@ spec:
     - - name: report
         template: report
         when: '{{steps.clean-up.outputs.parameters.unreported}} == true'
-  - container:
+  - activeDeadlineSeconds: 900
+    container:
       command:
       - trainlane
       - step
@@ -264,10 +265,11 @@ spec:
         trainlane/run: '{{workflow.name}}'
         trainlane/pipeline: chain
     name: prepare
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -340,10 +342,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/run
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -400,10 +403,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/revision
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -460,10 +464,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/revision
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -520,10 +525,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/revision
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -657,11 +663,11 @@ spec:
         valueFrom:
           default: '{}'
           path: /tmp/outputs/figures
-    podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
+    podSpecPatch: '{"terminationGracePeriodSeconds": 960, "containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -744,10 +750,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/summary
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -755,7 +762,8 @@ spec:
     - name: trainlane
       persistentVolumeClaim:
         claimName: nas
-  - container:
+  - activeDeadlineSeconds: 1200
+    container:
       command:
       - trainlane
       - step
@@ -795,10 +803,11 @@ spec:
         valueFrom:
           default: 'false'
           path: /tmp/outputs/unreported
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane

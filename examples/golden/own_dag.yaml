@@ -86,10 +86,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/revision
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -175,10 +176,11 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/revision
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -376,11 +378,11 @@ spec:
         valueFrom:
           default: '{}'
           path: /tmp/outputs/figures
-    podSpecPatch: '{"terminationGracePeriodSeconds": 960}'
+    podSpecPatch: '{"terminationGracePeriodSeconds": 960, "containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane
@@ -517,10 +519,11 @@ spec:
         valueFrom:
           default: '{}'
           path: /tmp/outputs/figures
+    podSpecPatch: '{"containers": [{"name": "wait", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}, {"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "initContainers": [{"name": "init", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}}'
     retryStrategy:
       backoff:
         duration: "2s"
-      expression: asInt(lastRetry.exitCode) not in [1, 2]
+      expression: 'asInt(lastRetry.exitCode) not in [1, 2] && !(lastRetry.message matches ''violates PodSecurity|failed quota: .*must specify|(maximum|minimum) [^ ]+ usage per (Container|Pod)|limit to request ratio per|error looking up service account|Pod .* is invalid|ValidatingAdmissionPolicy .* denied request|webhook .* denied the request|longer than the specified deadline'')'
       limit: 10
       retryPolicy: Always
     serviceAccountName: trainlane

@@ -64,6 +64,13 @@ def _check_cluster(loaded: LoadedPipeline) -> None:
     log(f"{len(loaded.plan.runnable)} of {len(loaded.plan.points)} points can run here")
 
 
+def trial(pod: StepContext) -> None:
+    from trainlane.core.kube.client import Kube
+    from trainlane.steps.prepare.trial import OUTPUT, try_all
+
+    pod.answer({OUTPUT: list(try_all(pod.bundle().cluster, pod.volume, parameter("candidates"), Kube()))})
+
+
 def pin_inputs(pod: StepContext) -> None:
     from trainlane.steps.pin_inputs.shared_pins import REVISIONS_OUTPUT
     from trainlane.steps.pin_inputs.step import create_run
@@ -323,6 +330,7 @@ ENTRIES: dict[str, Callable[[StepContext], None]] = {
     "collect": collect,
     "report": report,
     "clean-up": clean_up,
+    "trial": trial,
     "serve-files": file_server.serve_files,
     "list-files": file_server.list_files,
     "read-files": file_server.read_files,

@@ -10,6 +10,7 @@ from trainlane.core.records.contracts import JOB_SECRET_PREFIX, notify_prefix
 from trainlane.core.s3.credentials import ALIBABA_NAMES, AWS_NAMES, OSS_NAMES, RRSA_NAMES
 
 CHECK_PREFIX = "TRAINLANE_CHECK_"
+VOLUME_FIX = "run `chmod 1777` on its root from a machine that mounts it, or `chmod 777` on Alibaba's NAS"
 KeySets = tuple[tuple[str, ...], ...]
 ACCESS_KEYS: KeySets = (OSS_NAMES[:2], ALIBABA_NAMES[:2], AWS_NAMES[:2], RRSA_NAMES[:1])
 HUB_TOKENS: KeySets = (("HF_TOKEN",), ("MODELSCOPE_API_TOKEN",), ("GIT_TOKEN",), ("HUGGING_FACE_HUB_TOKEN",))

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx2 as httpx
 import pytest
 
-from tests.cluster.rig import confine
+from tests.cluster.rig import confine, images
 from tests.cluster.rig.layout import HOST_UID, RigError
 from tests.cluster.rig.site import PPU
 
@@ -74,11 +74,16 @@ def test_a_one_pod_workflow_writes_the_volume_an_output_and_an_artifact(rig, sit
     assert "<title>Argo" in httpx.get(rig.argo_url, timeout=30).text
 
 
-def test_the_steps_image_runs_trainlane_and_git_without_root_from_bytecode(rig, site):
+@pytest.mark.parametrize("made_by", ["image push", pytest.param("Dockerfile", marks=pytest.mark.slow)])
+def test_the_steps_image_runs_trainlane_and_git_without_root_from_bytecode(rig, site, made_by):
+    image = rig.steps_image
+    if made_by == "Dockerfile":
+        images.provide(built := images.steps_by_dockerfile())
+        image = built.name
     script = (
         "id -u; trainlane --help > /dev/null; git --version > /dev/null; python -v -m trainlane --help 2>&1"
     )
-    start_pod(site, "steps", pod_spec(site, script, rig.steps_image))
+    start_pod(site, "steps", pod_spec(site, script, image))
     assert outcome(site, "pod", "steps") == "Succeeded"
     log = site.kubectl("logs", "steps").splitlines()
     assert log[0] == "65532"

@@ -43,6 +43,8 @@ def mistake(line):
         command = main.get_command(click.Context(main, resilient_parsing=True), words.pop(0))
         if command is None:
             return "no such command"
+    if words and words[0] in getattr(command, "commands", {}):
+        command = command.commands[words.pop(0)]
     context = click.Context(command)
     options = {flag: option for option in command.get_params(context) for flag in option.opts}
     if words and words[-1] in options and not getattr(options[words[-1]], "is_flag", False):

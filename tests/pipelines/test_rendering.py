@@ -129,11 +129,9 @@ def test_the_clusters_side_reaches_every_step(loaded):
         "trainlane/pipeline": "a",
         "trainlane/run": "{{workflow.name}}",
     }
-    assert json.loads(train["podSpecPatch"]) == {
-        "imagePullSecrets": [{"name": "pull"}],
-        "terminationGracePeriodSeconds": 960,
-        "nodeSelector": {"pool": "cpu"},
-    }
+    spec = json.loads(train["podSpecPatch"])
+    assert (spec["imagePullSecrets"], spec["nodeSelector"]) == ([{"name": "pull"}], {"pool": "cpu"})
+    assert spec["terminationGracePeriodSeconds"] == 960
     assert "keys" in str(staging["container"]["envFrom"])
     assert [each.get("prefix") for each in train["container"]["envFrom"]] == ["TRAINLANE_COLLECTING_"]
 
@@ -278,9 +276,9 @@ def test_a_schedule_sets_only_what_a_controller_of_templates_allows(loaded):
     }
 
 
-def test_a_restricted_cluster_confines_argos_containers_too_and_a_patch_may_name_them(loaded):
+def test_argos_containers_are_confined_and_sized_too_and_a_patch_may_name_them(loaded):
     wait = {"name": "wait", "resources": {"limits": {"memory": "1Gi"}}}
-    cluster = cluster_with(pod_security="restricted", steps_patch={"spec": {"containers": [wait]}})
+    cluster = cluster_with(steps_patch={"spec": {"containers": [wait]}})
 
     (published,) = render(loaded(SWEPT, cluster=cluster))
 
@@ -289,4 +287,19 @@ def test_a_restricted_cluster_confines_argos_containers_too_and_a_patch_may_name
     assert spec["securityContext"]["runAsNonRoot"]
     assert set(containers) == {"main", "wait", "init"}
     assert all(each["securityContext"]["capabilities"] == {"drop": ["ALL"]} for each in containers.values())
-    assert containers["wait"]["resources"] == wait["resources"]
+    assert containers["wait"]["resources"]["limits"] == {"cpu": "500m", "memory": "1Gi"}
+    assert containers["init"]["resources"]["requests"].keys() == {"cpu", "memory"}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"securityContext": {"runAsUser": 0}},
+        {"containers": [{"name": "main", "securityContext": {"privileged": True}}]},
+        {"initContainers": [{"name": "chown", "image": "busybox"}]},
+    ],
+)
+def test_steps_whose_patch_may_need_root_are_not_confined(loaded, spec):
+    (published,) = render(loaded(SWEPT, cluster=cluster_with(steps_patch={"spec": spec})))
+
+    assert "runAsNonRoot" not in template(published, "train")["podSpecPatch"]

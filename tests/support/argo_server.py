@@ -103,8 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
         found = argo.objects.get((route, name))
         if found is None:
             return self.send(404, {"code": 5, "message": f'{route}.argoproj.io "{name}" not found'})
-        if action == "stop":
-            found["spec"]["shutdown"], found["status"]["phase"] = "Stop", "Failed"
+        if action in ("stop", "terminate"):
+            found["spec"]["shutdown"], found["status"]["phase"] = action.title(), "Failed"
         elif self.command == "PUT":
             return self.store(route, *body.values())
         elif self.command == "DELETE":

@@ -52,6 +52,7 @@ SECTIONS = {
     "Look after a cluster and its volume": {
         "install": "Put the components and their RBAC in a namespace",
         "uninstall": "Remove what `install` made",
+        "image": "Build and push the steps' image, with no Docker",
         "doctor": "Say what a cluster lacks, and how to fix it",
         "download-model": "Download a model into a folder, verified",
         "sync-dataset": "Copy a dataset into a folder, verified",

@@ -28,6 +28,7 @@ from trainlane.client.runs.states import RunState, StepState
 from trainlane.configs.plan import Origin
 from trainlane.core import clock
 from trainlane.core.atomic import to_json
+from trainlane.core.kube import refusals
 
 MOST_STEPS_SHOWN = 40
 
@@ -235,4 +236,8 @@ def _problems(state: RunState) -> list[str]:
 
 def _with_advice(message: str) -> str:
     not_installed = "not found" in message and ("serviceaccount" in message or "workflowtemplate" in message)
-    return message + ("; `trainlane install` creates it" if not_installed else "")
+    fix = "`trainlane install` creates it" if not_installed else None
+    if "longer than the specified deadline" in message:
+        fix = "if its pod never started, `trainlane doctor --run` says why"
+    fix = fix or refusals.fix_for(message)
+    return f"{message}; {fix}" if fix and fix not in message else message

@@ -6,6 +6,7 @@ from tests.support.attempts import spec_of
 from tests.support.laptop import laptop  # noqa: F401
 from tests.support.small_cluster import SmallCluster, claim, node, secret
 from trainlane.client.admin.discover import discover
+from trainlane.client.admin.new_claim import NO_CLASS, lacking_claim
 from trainlane.configs.errors import InputError
 from trainlane.configs.loading.cluster_file import load_cluster
 
@@ -83,3 +84,22 @@ def test_a_chip_that_is_not_named_is_not_guessed(tmp_path):
     text = discover(None, "c", SmallCluster(nodes=[node("huawei.com/Ascend910", 8)]))
     assert loaded(text, tmp_path).accelerators == {}
     assert re.search(r"#   ascend-910b: .*node_selector: \{host-arch: null, accelerator-type: null\}", text)
+
+
+def test_the_image_and_a_restricted_namespace_are_written(tmp_path):
+    namespace = {"metadata": {"name": "team", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    cluster = loaded(discover(None, "c", SmallCluster(namespaces=[namespace]), "r.test/steps"), tmp_path)
+    assert (cluster.image, cluster.pod_security) == ("r.test/steps", "restricted")
+
+
+def test_a_claim_is_offered_only_where_there_is_none_and_from_a_class_that_can_share():
+    drivers = {"a-disk": "diskplugin.csi.alibabacloud.com", "b-oss": "ossplugin.csi.alibabacloud.com"}
+    drivers |= {"c-ceph": "cephfs.csi.ceph.com", "d-nas": "nasplugin.csi.alibabacloud.com"}
+    classes = [{"metadata": {"name": name}, "provisioner": driver} for name, driver in drivers.items()]
+    for count, chosen in ((4, "d-nas"), (3, "c-ceph"), (2, NO_CLASS)):
+        kube = SmallCluster(
+            storageclasses=classes[:count], persistentvolumeclaims=[claim("a", "ReadWriteOnce")]
+        )
+        assert lacking_claim(kube, "team")["spec"]["storageClassName"] == chosen
+    assert lacking_claim(SmallCluster(persistentvolumeclaims=[claim("nas")]), "team") is None
+    assert lacking_claim(SmallCluster(forbids=["persistentvolumeclaims"]), "team") is None

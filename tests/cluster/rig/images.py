@@ -1,15 +1,22 @@
-"""Build images with buildah, confined, and put them on both nodes of the running cluster.
+"""Build images, and put them on both nodes of the running cluster.
 
-A tag is a digest of all that goes into the image. Layers travel through a registry inside the cluster, so
-a change to the source moves one small layer.
+`trainlane image push` makes the steps' image, and buildah, confined, the others. A tag is a digest of all
+that goes into the image. Layers travel through a registry inside the cluster, so a change to the source moves
+one small layer.
 """
 
 import hashlib
+import os
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from tests.cluster.rig import confine, install
 from tests.cluster.rig.layout import (
@@ -40,6 +47,8 @@ class Image:
     """The build context: small files by content, and large ones of the rig by path."""
     options: list[str] = field(default_factory=list)
     prepare: Callable[[Path], None] = lambda context: None
+    publish: Callable[[str], None] | None = None
+    """Puts the image of that name in the registry, in place of buildah."""
 
     @property
     def name(self) -> str:
@@ -85,17 +94,41 @@ def job() -> Image:
 
 
 def base() -> Image:
-    """Stands in for the public Python image, as a user's mirror would."""
-    return _from_scratch("base", ROOTFS / "base.tar", "ADD base.tar /", f"ENV PATH={SYSTEM_PATH}")
+    """Stands in for the public base image, as a user's mirror would."""
+    return _from_scratch(
+        "base", ROOTFS / "base.tar", "ADD base.tar /", "RUN rm -r /usr/share/doc", f"ENV PATH={SYSTEM_PATH}"
+    )
 
 
 def steps() -> Image:
     """The product's own image, from the checkout as it is now."""
+    return Image("trainlane", _source(), [base().name], publish=_push_steps)
+
+
+def pushing_environment() -> dict[str, str]:
+    """What `image push` needs in the cluster's network, which has no route to an index."""
+    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS), "NO_PROXY": "*", "no_proxy": "*"}
+    return offline | {"XDG_CACHE_HOME": str(RIG / "cache"), "DOCKER_CONFIG": str(RIG / "no-logins")}
+
+
+def _push_steps(name: str) -> None:
+    wanted = _fetch_wheels(REPOSITORY)
+    # `image push` reads the installed requirements, which an edit of pyproject.toml leaves behind.
+    installed = {(each.name, each.specifier) for each in map(Requirement, metadata.requires("trainlane"))}
+    if not installed >= {(each.name, each.specifier) for each in map(Requirement, wanted)}:
+        call(sys.executable, "-m", "pip", "install", "--editable", REPOSITORY)
+    _publish(base(), "gzip")
+    push = [sys.executable, "-m", "trainlane", "image", "push", name, "--base", base().name]
+    call(*confine.enter("net"), *push, env=os.environ | pushing_environment())
+
+
+def steps_by_dockerfile() -> Image:
+    """The same, as a team that builds its own would have it."""
     options = [
         *("--layers", "--file", "components/Dockerfile", "--volume", f"{WHEELS}:/wheels:ro"),
         *("--build-arg", f"BASE={base().name}", "--build-arg", "PIP_OPTIONS=--no-index --find-links /wheels"),
     ]
-    return Image("trainlane", _source(), options, _prepare_steps)
+    return Image("trainlane-by-dockerfile", _source(), options, _prepare_steps)
 
 
 def _source() -> dict[str, bytes | Path]:
@@ -112,16 +145,24 @@ def _source() -> dict[str, bytes | Path]:
 
 def _prepare_steps(context: Path) -> None:
     _build(base())
-    # Debian's Python, as in the base image, so that the wheels are the ones the build will look for.
+    _fetch_wheels(context)
+
+
+def _fetch_wheels(source: Path) -> list[str]:
+    """Fill WHEELS for the base image's Python and for ours, and return what the steps require."""
     script = (
         "import sys, tomllib; doc = tomllib.load(sys.stdin.buffer); project = doc['project'];"
         "extras = project['optional-dependencies'];"
         "print(*doc['build-system']['requires'], *project['dependencies'],"
         " *extras['pai'], *extras['trackers'], sep='\\n')"
     )
-    wanted = call(TORCH / "bin/python", "-c", script, input=(context / "pyproject.toml").read_text())
-    pip = [TORCH / "bin/python", "-m", "pip", "wheel", "--wheel-dir", WHEELS, "--find-links", WHEELS]
-    install.once("wheels", wanted, lambda: call(*pip, *wanted.splitlines()))
+    wanted = call(
+        TORCH / "bin/python", "-c", script, input=(source / "pyproject.toml").read_text()
+    ).splitlines()
+    fetch = ["-m", "pip", "wheel", "--wheel-dir", WHEELS, "--find-links", WHEELS, *wanted]
+    for minor, python in {sys.version_info.minor: sys.executable, 11: TORCH / "bin/python"}.items():
+        install.once(f"wheels-3.{minor}", wanted, partial(call, python, *fetch))
+    return wanted
 
 
 def provide(*images: Image) -> None:
@@ -153,12 +194,16 @@ def provide_steps(*, build: bool = True) -> str:
     return image.name
 
 
-def _publish(image: Image) -> None:
+def _publish(image: Image, compression: str = "zstd") -> None:
     pushed = STORAGE / "pushed" / Path(image.name).name
-    if not pushed.exists():
+    if pushed.exists():
+        return
+    if image.publish:
+        image.publish(image.name)
+    else:
         _build(image)
-        _buildah("push", "--tls-verify=false", "--compression-format=zstd", image.name)
-        _mark(pushed)
+        _buildah("push", "--tls-verify=false", f"--compression-format={compression}", image.name)
+    _mark(pushed)
 
 
 def _build(image: Image) -> None:

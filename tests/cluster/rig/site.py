@@ -70,9 +70,10 @@ class Site(ExitStack):
         size = {"storage": "100Gi"}
         volume = {"capacity": size, "hostPath": {"path": str(folder)}}
         claim = {"resources": {"requests": size}, "volumeName": self.namespace}
+        writable = {"annotations": {"trainlane/writable": "true"}}  # so `install` need not start a pod to see
         return [
             _object("PersistentVolume", self.namespace, spec=shared | volume),
-            _object("PersistentVolumeClaim", self.claim, spec=shared | claim),
+            _object("PersistentVolumeClaim", self.claim, metadata=writable, spec=shared | claim),
             _object("Secret", self.storage_secret, stringData=self.rig.s3_keys),
         ]
 

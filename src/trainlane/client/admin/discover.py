@@ -4,15 +4,17 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from trainlane.client.admin.doctor.devices import unserved_kinds
+from trainlane.client.admin.doctor.pod_security import enforced_level
 from trainlane.client.admin.fit_profiles import closest_profile, one_line, selector_changes
+from trainlane.client.admin.new_claim import CLAIM_NAME, is_shared
 from trainlane.client.argo.argo_server import server_url
 from trainlane.configs.errors import InputError
 from trainlane.configs.loading.profile_files import load_profiles
 from trainlane.configs.schema.profile import Profile
-from trainlane.configs.version import VERSION
 from trainlane.core.kube.client import ForbiddenError, Kube, NotFoundError
 from trainlane.core.kube.nodes import Node
 from trainlane.steps.prepare.requirements import ACCESS_KEYS, HUB_TOKENS, has_keys
@@ -21,7 +23,9 @@ from trainlane.steps.train.kinds.registry import KINDS
 _REGION_LABEL = "topology.kubernetes.io/region"
 
 
-def discover(namespace: str | None = None, name: str = "default", kube: Kube | None = None) -> str:
+def discover(
+    namespace: str | None = None, name: str = "default", kube: Kube | None = None, image: str | None = None
+) -> str:
     """Return a cluster file for the kubeconfig's current cluster.
 
     What is certain is set, and what is a guess is a comment. What the user may not list is left out.
@@ -39,8 +43,9 @@ def discover(namespace: str | None = None, name: str = "default", kube: Kube | N
         *_argo(_listed(kube, "configmaps", namespace, fields="metadata.name=artifact-repositories")),
         *_volume(_listed(kube, "persistentvolumeclaims", namespace)),
         "",
-        "# The steps' image: build and push components/Dockerfile. The tag defaults to this version.",
-        f"# image: registry.example.com/team/trainlane:{VERSION}",
+        "# The steps' image, which `trainlane install` builds and pushes. The tag defaults to this version.",
+        f"image: {json.dumps(image)}" if image else "# image: registry.example.com/team/trainlane",
+        *_pod_security(kube, namespace),
         *_secrets(_listed(kube, "secrets", namespace, fields="type!=helm.sh/release.v1")),
         *_store(nodes),
         *_accelerators(kube, nodes),
@@ -72,13 +77,17 @@ def _argo(repositories: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _volume(claims: list[dict[str, Any]]) -> Iterator[str]:
-    shared = [_name(claim) for claim in claims if "ReadWriteMany" in claim["spec"].get("accessModes", [])]
-    first, *others = sorted(shared, key=lambda name: ("trainlane" not in name, name)) or ["trainlane"]
+    shared = [_name(claim) for claim in claims if is_shared(claim)]
+    first, *others = sorted(shared, key=lambda name: ("trainlane" not in name, name)) or [CLAIM_NAME]
     yield ""
     yield "# Models, datasets, checkpoints and results go here: a ReadWriteMany claim, `nfs` or `host_path`."
-    if not shared:
-        yield "# This namespace has no such claim yet."
     yield f"volume: {{claim: {_quoted(first)}}}" + (f"  # or: {', '.join(others)}" if others else "")
+
+
+def _pod_security(kube: Kube, namespace: str) -> Iterator[str]:
+    with suppress(ForbiddenError):
+        if enforced_level(kube, namespace) == "restricted":
+            yield "pod_security: restricted  # as the namespace enforces"
 
 
 def _secrets(secrets: list[dict[str, Any]]) -> Iterator[str]:

@@ -81,8 +81,10 @@ class ArgoServer:
         policy = "Background" if kind == "Workflow" else "Orphan"
         self._call("DELETE", self._path(kind, name), params={"deleteOptions.propagationPolicy": policy})
 
-    def stop(self, workflow: str) -> None:
-        self._call("PUT", f"{self._path('Workflow', workflow)}/stop", json={})
+    def stop(self, workflow: str, *, terminate: bool = False) -> None:
+        self._call(
+            "PUT", f"{self._path('Workflow', workflow)}/{'terminate' if terminate else 'stop'}", json={}
+        )
 
     def log(self, workflow: str, pod: str, since: datetime | None, follow: bool) -> Iterator[str]:
         query: dict[str, Any] = {

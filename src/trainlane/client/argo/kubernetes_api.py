@@ -51,11 +51,10 @@ class KubernetesApi:
                 propagation="Background" if kind == "Workflow" else "Orphan",
             )
 
-    def stop(self, workflow: str) -> None:
+    def stop(self, workflow: str, *, terminate: bool = False) -> None:
+        shutdown = {"shutdown": "Terminate" if terminate else "Stop"}
         with self._asking():
-            self._kube.patch(
-                API_VERSION, "workflows", workflow, self.namespace, {"spec": {"shutdown": "Stop"}}
-            )
+            self._kube.patch(API_VERSION, "workflows", workflow, self.namespace, {"spec": shutdown})
 
     def log(self, workflow: str, pod: str, since: datetime | None, follow: bool) -> Iterator[str]:
         try:

@@ -29,7 +29,8 @@ class Transport(Protocol):
     def delete(self, kind: Kind, name: str) -> None:
         """Delete the object. A Workflow's pods go with it, and a CronWorkflow's Workflows stay."""
 
-    def stop(self, workflow: str) -> None: ...
+    def stop(self, workflow: str, *, terminate: bool = False) -> None:
+        """End a Workflow. To terminate it is to end it without its exit handler."""
 
     def log(self, workflow: str, pod: str, since: datetime | None, follow: bool) -> Iterator[str]:
         """Yield the main container's lines, each after its timestamp. There are none if the pod is gone."""

@@ -20,6 +20,7 @@ from trainlane.client.argo.transport import Manifest
 from trainlane.client.runs.job_states import ArgoJobs, JobSpecs, JobState
 from trainlane.client.runs.logs import Emit, Selection, show_pod_logs, show_stored_logs
 from trainlane.client.runs.protocol import Log, RunningJob, Runs
+from trainlane.client.runs.stalls import Stalls
 from trainlane.client.runs.states import RunState, global_output, run_state
 from trainlane.client.runs.stored_runs import StoredRuns, check_name
 from trainlane.configs.errors import InputError, TrainlaneError, TransientError, WorkError
@@ -51,6 +52,7 @@ class ArgoRuns(Runs):
         self.transport = connect(self.cluster)
         self._jobs = ArgoJobs(self.transport)
         self._reached = False
+        self._stopped: set[str] = set()
 
     @cached_property
     def stored(self) -> StoredRuns | None:
@@ -124,7 +126,11 @@ class ArgoRuns(Runs):
         ]
 
     def watch(self, run: str) -> Iterator[RunState]:
-        """The longer a run's state stays the same, the less often it is polled."""
+        """The longer a run's state stays the same, the less often it is polled.
+
+        It terminates a run whose first pod can never start, and one that `stop` alone does not end.
+        """
+        stalls = Stalls()
         state = with_reconnect(partial(self.state, run), self._reached)
         quiet_since = time.monotonic()
         yield state
@@ -135,7 +141,11 @@ class ArgoRuns(Runs):
             newer = self._state(workflow) if workflow else replace(gone, message="its Workflow was deleted")
             if newer != state:
                 state, quiet_since = newer, time.monotonic()
-            yield state
+            stopped = state.name in self._stopped
+            if (stopped or state.pipeline) and stalls.is_stuck(state, stopped):
+                with suppress(TrainlaneError):  # whoever may only read runs goes on watching
+                    self.transport.stop(state.name, terminate=True)
+            yield stalls.explained(state)
 
     def result(self, run: str) -> RunResult | None:
         workflow = self._workflow(run)
@@ -179,6 +189,7 @@ class ArgoRuns(Runs):
         state = self.state(run)
         if state.workflow and not state.ended:
             self.transport.stop(state.workflow)
+            self._stopped.add(state.workflow)
         return state
 
     def remove_leftovers(self, state: RunState) -> list[str]:
@@ -189,7 +200,9 @@ class ArgoRuns(Runs):
         if cleaned or state.status == "succeeded" or not (state.workflow and state.pipeline):
             return []
         workflow = self.transport.get("Workflow", state.workflow)
-        if workflow is None:
+        if workflow is None or not (workflow.get("status") or {}).get("phase"):
+            return []
+        if state.steps and not any(step.job for step in state.steps):
             return []
         platform = choose_platform(self.cluster)
         try:

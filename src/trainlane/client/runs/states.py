@@ -21,6 +21,11 @@ _STATUSES: dict[str, RunStatus] = {
     "Failed": "failed",
     "Error": "failed",
 }
+NO_CONTROLLER = "no Argo controller has picked it up"
+CONTROLLER_FIX = (
+    "check that one runs and serves this namespace, and that ARGO_INSTANCEID is its instance id, if any"
+)
+_PICK_UP_S = 20
 _Node = Mapping[str, Any]
 
 
@@ -113,15 +118,19 @@ def run_state(workflow: Mapping[str, Any], url: str | None = None) -> RunState:
     metadata, status = workflow["metadata"], workflow.get("status") or {}
     labels = metadata.get("labels") or {}
     run_status = _STATUSES.get(status.get("phase", ""), "pending")
-    if run_status == "failed" and (workflow.get("spec") or {}).get("shutdown"):
+    is_untouched = not status.get("phase")
+    if (run_status == "failed" or is_untouched) and (workflow.get("spec") or {}).get("shutdown"):
         run_status = "stopped"
+    message, created_at = status.get("message"), metadata.get("creationTimestamp")
+    if is_untouched and created_at and clock.seconds_between(created_at, None) > _PICK_UP_S:
+        message = message or f"{NO_CONTROLLER}; {CONTROLLER_FIX}"
     return RunState(
         run=labels.get(RUN_LABEL, metadata["name"]),
         pipeline=labels.get(PIPELINE_LABEL),
         status=run_status,
         started_at=status.get("startedAt") or metadata.get("creationTimestamp"),
         finished_at=status.get("finishedAt"),
-        message=status.get("message"),
+        message=message,
         workflow=metadata["name"],
         steps=_steps(metadata, status.get("nodes") or {}),
         namespace=metadata.get("namespace"),

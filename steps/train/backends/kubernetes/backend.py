@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from trainlane.configs.errors import TransientError, WorkError
-from trainlane.core.kube import workflow
+from trainlane.core.kube import refusals, workflow
 from trainlane.core.kube.client import (
     AlreadyExistsError,
     ForbiddenError,
@@ -32,7 +32,7 @@ _TAIL_LINES, _LOGGED_NODES = 300, 16
 # After an outage, an API server refuses for a while what it will then allow.
 _START_UP_S = 30
 # Refusals that pass: a full ResourceQuota, and an operator whose webhook is not up.
-_NOT_YET = ("exceeded quota", "failed calling webhook")
+_NOT_YET = (refusals.FULL_QUOTA, "failed calling webhook")
 
 
 @dataclass
@@ -76,6 +76,8 @@ class KubernetesBackend:
                 for text, advice in kind.refusal_advice.items():
                     if text in str(error):
                         raise WorkError(f"{advice}. {error}") from None
+                if fix := refusals.fix_for(str(error)):
+                    raise WorkError(f"{error}; {fix}") from None
                 raise
             raise TransientError(str(error)) from None
 
@@ -100,6 +102,9 @@ class KubernetesBackend:
             if time.monotonic() >= job.next_why:
                 job.reason = wait_reason.why(self._kube, self._namespace, stored, present, state.reason)
                 job.next_why = time.monotonic() + _ASK_WHY_S
+            if fix := refusals.fix_for(job.reason or ""):
+                refused = causes.failure("cannot-start", f"its pods are refused: {job.reason}; {fix}")
+                return replace(seen, phase="failed", failure=refused)
             return replace(seen, reason=job.reason)
 
     def delete(self, attempt: AttemptSpec) -> None:

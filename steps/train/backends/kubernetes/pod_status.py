@@ -5,17 +5,11 @@ from collections.abc import Iterator
 
 from trainlane.core import clock
 from trainlane.core.kube.client import Object, dig
+from trainlane.core.kube.refusals import BAD_IMAGE, FINAL_ANSWER, PULLING
 from trainlane.core.records.results import Failure
 from trainlane.steps.train import causes
 
-_PULLING = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
-_BAD_IMAGE = ("InvalidImageName", "ErrImageNeverPull")
 _CANNOT_CREATE = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
-# Answers that asking again will not change.
-_FINAL = re.compile(
-    r"not found|manifest unknown|denied|unauthorized|no match for platform|couldn't find key|runAsNonRoot",
-    re.I,
-)
 _NODE_LOST = ("DeletionByTaintManager", "DeletionByPodGC", "NodeLost")
 
 
@@ -77,14 +71,14 @@ def obstacle(pod: Object, node: int | None) -> tuple[Failure, bool] | None:
     for status in _statuses(pod):
         waiting = dig(status, "state", "waiting") or {}
         reason, text = waiting.get("reason"), waiting.get("message", "")
-        if reason in (*_PULLING, *_BAD_IMAGE):
+        if reason in (*PULLING, *BAD_IMAGE):
             text = re.sub(r'^Back-off pulling image "[^"]*"(: ErrImagePull: )?', "", text)
             found = causes.failure("image-pull", f"cannot pull {status['image']}: {text}".rstrip(": "), node)
         elif reason in _CANNOT_CREATE:
             found = causes.failure("cannot-start", text, node)
         else:
             continue
-        return found, reason in _BAD_IMAGE or bool(_FINAL.search(text))
+        return found, reason in BAD_IMAGE or bool(FINAL_ANSWER.search(text))
     return None
 
 

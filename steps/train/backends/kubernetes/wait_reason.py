@@ -15,8 +15,7 @@ def why(kube: Kube, namespace: str, job: Object, present: list[Object], own_reas
     """Return why a job has not started. `own_reason` is what the job's conditions say."""
     pending = sorted((pod for pod in present if not pod_status.has_started(pod)), key=_is_scheduled)
     if pending and _is_scheduled(pending[0]):
-        reasons = [_warning(kube, namespace, pending[0]), pod_status.waiting_reason(pending[0])]
-        return next(filter(None, reasons))
+        return of_pod(kube, namespace, pending[0])
     reasons = [pod_status.waiting_reason(pending[0]) if pending else None]
     for entry in queue_entries(kube, namespace, job, present):
         reasons += [_warning(kube, namespace, entry), _unmet_condition(entry)]
@@ -27,6 +26,11 @@ def why(kube: Kube, namespace: str, job: Object, present: list[Object], own_reas
     if pending:
         return f"{pending[0]['spec'].get('schedulerName')} has not placed its pods yet"
     return f"the controller of {job['kind']}s has not made all of its pods yet"
+
+
+def of_pod(kube: Kube, namespace: str, pod: Object) -> str:
+    """Return why one pod has not started. A mount that fails shows only in its events."""
+    return _warning(kube, namespace, pod) or pod_status.waiting_reason(pod) or "it has no node yet"
 
 
 def _is_scheduled(pod: Object) -> bool:

@@ -44,6 +44,22 @@ def examine(cluster: Cluster | None, fix: bool = False) -> Iterator[tuple[str, C
             yield name, CheckResult("failed", str(error))
 
 
+def examine_by_running(cluster: Cluster | None) -> Iterator[tuple[str, CheckResult]]:
+    """Yield the results of a small Workflow."""
+    from trainlane.client.admin.doctor.trial_run import trial_run
+
+    if cluster is None:
+        yield "run", CheckResult("failed", "--run needs a cluster file", "name one with --cluster")
+    elif cluster.argo.templates_only:
+        yield "run", CheckResult("unknown", "this Argo runs only templates, so the first run is the test")
+    else:
+        cluster = with_namespace(cluster)
+        try:
+            yield from trial_run(cluster, _reach(cluster)[0])
+        except TrainlaneError as error:
+            yield "run", CheckResult("failed", str(error))
+
+
 def _checks(cluster: Cluster | None) -> Iterator[tuple[str, Check]]:
     yield "hera", check_hera
     if cluster is None:

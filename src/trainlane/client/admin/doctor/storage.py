@@ -13,7 +13,7 @@ from trainlane.steps.prepare import requirements
 def check_volume(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
     name = cluster.volume.claim
     if name is None:
-        yield CheckResult("unknown", "only a pod can tell whether an NFS export or a host path mounts")
+        yield CheckResult("unknown", "only --run can tell whether an NFS export or a host path mounts")
     elif gap := requirements.claim_gap(kube, name, cluster.namespace):
         yield CheckResult("failed" if gap.fatal else "warning", gap.problem, gap.fix)
     else:
@@ -44,7 +44,7 @@ def check_secrets(kube: Kube, cluster: Cluster) -> Iterator[CheckResult]:
 
 def check_image(cluster: Cluster) -> Iterator[CheckResult]:
     if "/" not in (image := cluster.steps_image()):
-        fix = "unless it is loaded on every node, build and push components/Dockerfile, and set `image`"
+        fix = "unless it is loaded on every node, set `image` and run `trainlane install`"
         yield CheckResult("warning", f"{image} names no registry", fix)
 
 

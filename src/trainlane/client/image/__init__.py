@@ -1,0 +1,1 @@
+"""The steps' image, built and pushed with no Docker. `push.push` does it all."""
