@@ -55,6 +55,7 @@ bench: $(VENV)/installed  ## Speed, as ratios within one run; as root
 	$(BIN)/python -m bench.month
 	$(BIN)/python -m bench.regressions
 	$(BIN)/python -m bench.board
+	$(BIN)/python -m bench.tuning
 	$(BIN)/python -m bench.trace
 	$(RIG) programs -- $(BIN)/python -m bench.staging
 	$(RIG) nfs -- $(BIN)/python -m bench.staging_nfs

@@ -93,9 +93,7 @@ def judge(
         job = FinishedJob(request, ended.volume, last)
         result = result.model_copy(update={"cut_short": last.attempts[-1].cut_short})
         result = add_contributions(measure(job, result, lambda _: None).result, job, [probe_results])
-    metrics = {name: result.metrics[name] for name in NEEDED if name in result.metrics}
-    metrics = {name: it for name, it in metrics.items() if isinstance(it, str) or finite(it) is not None}
-    record = TrialRecord(params=values, outcome="measured", number=request.trial, metrics=metrics)
+    record = TrialRecord(params=values, outcome="measured", number=request.trial, metrics=_needed(result))
     measured = [each for each in earlier if each.outcome == "measured"]
     failure = (
         result.failure
@@ -115,6 +113,15 @@ def remove_scratch(folder: Path) -> None:
     kept_aside = (each.path / name for each in AttemptDir.all_in(folder) for name in JOB_FOLDERS)
     for path in (*(folder / name for name in (*JOB_FOLDERS, "inputs", "work")), *kept_aside):
         shutil.rmtree(path, ignore_errors=True)
+
+
+def _needed(result: JobResult) -> dict[str, float | str]:
+    """A log that prints each step's time and rate thereby shows its work."""
+    found = {name: it for name in NEEDED if isinstance(it := result.metrics.get(name), str) or finite(it)}
+    for work in ("samples", "tokens") if "step_time_cv" in result.metrics else ():
+        if (rate := finite(found.get(f"{work}_per_s"))) and (seconds := finite(found.get("step_time_s"))):
+            found.setdefault(f"{work}_per_step", rate * seconds)
+    return {name: value for name, value in found.items() if value}
 
 
 def _flaw(result: JobResult) -> Failure | None:

@@ -85,6 +85,13 @@ def test_only_the_full_run_is_checked_and_recorded_but_trials_cost(tmp_path):
     assert "the same work a step" in job["notes"][-1]
 
 
+def test_a_larger_batch_is_compared_by_its_rate_and_the_result_says_so(tmp_path):
+    write(tmp_path, steps(time="$((MBS + 2))", more=', \\"tokens_per_s\\": $((1200 * MBS / (MBS + 2)))'))
+    job = job_of("run", "p.yaml")
+    assert (job["tuning"]["best"], job["tuning"]["gain"]) == ({"MBS": "2"}, pytest.approx(1.5))
+    assert "did different work a step" in job["notes"][-1]
+
+
 def test_a_trial_ends_when_it_is_steady_and_an_unsteady_one_at_its_most_steps(tmp_path):
     uneven = "0.$((MBS == 1 ? 5 : 1 + step % 2 * 3))"
     write(tmp_path, steps("${TRAINLANE_TRIAL:+50}9", uneven, pause="sleep 0.03"), steps=40)
@@ -139,6 +146,7 @@ def test_a_killed_launcher_repeats_only_the_trial_that_was_running(tmp_path):
         wait_until(lambda: any('"trial": 2' in it.read_text() for it in runs.glob("*/*/*/progress.json")))
         assert "running, trial 2" in trainlane("status", "latest").stdout
         wait_until(lambda: any(runs.glob("*/main/train/trial-2/checkpoints/half")))
+        trainlane("exec", "latest", "--", "bash", "-c", '[ "$TRAINLANE_TRIAL" = 2 ]')
     finally:
         launcher.kill()
         launcher.wait()
@@ -197,12 +205,12 @@ def test_a_recipe_is_tuned_once_its_comments_are_taken_up(tmp_path, name):
 
 
 CAPPED_TRAINER = """
-import os, resource, psutil, torch
+import os, resource, torch
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(4, 4096), torch.nn.ReLU(), torch.nn.Linear(4096, 1))
 optimizer, size = torch.optim.SGD(model.parameters(), 1e-4), int(os.environ["MBS"])
 model(torch.ones(1, 4)).sum().backward()
-cap = psutil.Process().memory_info().vms + 150 * 2**20
+cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 150 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for step in range(14):
     optimizer.zero_grad()

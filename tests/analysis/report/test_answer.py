@@ -88,6 +88,15 @@ def test_without_its_baseline_no_loss_is_called_the_same(tmp_path):
     ]
 
 
+def test_noise_as_large_as_the_speed_is_too_close_to_call(tmp_path):
+    points = [chip("a", 1000), chip("b", 500), chip("a", 600), chip("b", 300)]
+    assert (
+        answer_of(finish(tmp_path, points))
+        .lines[1]
+        .startswith("b: 50% (0 to ∞) of a's speed, too close to call")
+    )
+
+
 def test_one_chip_has_no_answer(tmp_path):
     assert answer_of(finish(tmp_path, [chip("a", 1, MBS="1"), chip("a", 2, MBS="2")])).lines == []
 
@@ -116,7 +125,7 @@ def test_several_pipelines_give_one_table_and_a_mean_over_those_that_all_ran(tmp
 
     assert answer.lines == [
         "a: the reference",
-        "b: 50% (49 to 51) of a's speed over 2 of 3 workloads, 20% cheaper a token, same loss; "
+        "b: 50% (49 to 51) of a's speed over 2 of 3 workloads, 20% cheaper a token, same loss there; "
         "in moe/train, failed (device-oom)",
     ]
     assert [row[1:] for row in answer.table.plain()[1]] == [

@@ -16,7 +16,7 @@ from trainlane.analysis.runs.standings import (
     reference_of,
     workloads_of,
 )
-from trainlane.analysis.runs.tuned import describe_gain
+from trainlane.analysis.runs.tuned import describe_basis, describe_gain
 from trainlane.configs.schema.metrics import METRICS
 from trainlane.core.records.results import RunResult
 
@@ -81,6 +81,8 @@ def _in_several(workloads: Sequence[Workload], common: Sequence[Workload], chip:
         parts = _compared(common, chip, reference)
         count = f"{len(common)} of " * (len(common) < len(workloads)) + counted(len(workloads), "workload")
         parts[0] += f" over {count}"
+        if len(common) < len(workloads):
+            parts = [f"{part} there" if part.startswith(_SAME_LOSS) else part for part in parts]
     else:
         parts = ["no mean, since no workload has a rank on every chip"]
     gaps = [
@@ -164,7 +166,7 @@ def _table(workloads: Sequence[Workload], common: Sequence[Workload], chips: Seq
     rows = [[Cell(each.name), *(cell(each, chip) for chip in chips)] for each in workloads]
     if common:
         means = (mean_ratio([it for each in common if (it := each.speed(chip, reference))]) for chip in chips)
-        title = Cell("Geometric mean", note=f"of the {len(common)} with a rank on every chip")
+        title = Cell("Geometric mean", note=f"({len(common)} of {len(workloads)})")
         rows.append([title, *(speed_cell(mean, chip, []) for mean, chip in zip(means, chips, strict=True))])
     return Table([f"Speed per device, of {reference}'s", *chips], rows)
 
@@ -183,7 +185,11 @@ def _effort(standing: Standing) -> str:
     """Say how hard each chip was tried, so that the comparison is seen to be fair."""
     tuning = standing.best and standing.best.representative[1].tuning
     parts = [f"the best of its {len(standing.rows)} points"] * (len(standing.rows) > 1)
-    return ", and ".join([*parts, describe_gain(tuning)] if tuning else parts) or "not tuned"
+    if tuning:
+        parts.append(
+            "; ".join(filter(None, [describe_gain(tuning), not tuning.same_work and describe_basis(tuning)]))
+        )
+    return ", and ".join(parts) or "not tuned"
 
 
 def _prices(workloads: Sequence[Workload]) -> Iterator[str]:
@@ -223,7 +229,7 @@ def _interval(ratio: Ratio) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share * 100:.2g}" if share < 0.0095 else f"{share * 100:,.0f}" if share < 1e6 else "∞"
+    return f"{round(share * 100, 2):g}" if share < 0.0095 else f"{share * 100:,.0f}" if share < 1e6 else "∞"
 
 
 def _money(amount: float, currency: str | None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from trainlane.analysis.runs.formatting import better
+from trainlane.analysis.runs.formatting import LARGEST, better
 from trainlane.analysis.runs.noise import NoiseSource, nightly_noises, noise_source
 from trainlane.analysis.runs.ranking import COST, fair_speed, having, ranked
 from trainlane.analysis.runs.rows import Row, by_accelerator, by_job, common_speed, rows_of
@@ -25,7 +25,7 @@ class Ratio(NamedTuple):
         return self.bounds is not None and self.bounds[0] <= 1 <= self.bounds[1]
 
     def inverse(self, factor: float = 1) -> "Ratio":
-        bounds = self.bounds and (factor / self.bounds[1], factor / max(self.bounds[0], 1e-100))
+        bounds = self.bounds and (factor / self.bounds[1], factor / self.bounds[0])
         return Ratio(factor / self.value, bounds)
 
 
@@ -73,8 +73,11 @@ class Workload:
         if not (ours and theirs and ours.rank and theirs.rank):
             return None
         bounds = None
-        if ours.low is not None and ours.high and theirs.low and theirs.high:
-            bounds = ours.low / theirs.high, ours.high / theirs.low
+        if ours.low is not None and ours.high and theirs.low is not None and theirs.high:
+            bounds = (
+                max(ours.low / theirs.high, 1 / LARGEST),
+                ours.high / theirs.low if theirs.low else LARGEST,
+            )
         ratio = Ratio(ours.value / theirs.value, bounds)
         return ratio.inverse() if better(self.metric or "") == "lower" else ratio
 
@@ -110,7 +113,7 @@ def reference_of(workloads: Sequence[Workload]) -> str:
 
 def mean_ratio(ratios: Sequence[Ratio]) -> Ratio:
     """Return the geometric mean, which does not depend on which chip is the reference."""
-    known = [each.bounds for each in ratios if each.bounds and each.bounds[0] > 0]
+    known = [each.bounds for each in ratios if each.bounds]
     bounds = None
     if len(known) == len(ratios):
         bounds = geometric_mean(low for low, _ in known), geometric_mean(high for _, high in known)

@@ -23,6 +23,7 @@ from trainlane.configs.problems import closest
 from trainlane.core.local_owner import living_process
 from trainlane.core.records.contracts import REQUEST_FILE, TRAINING_FILE, JobRequest, run_folder
 from trainlane.core.records.results import RunResult, TrainState
+from trainlane.core.records.tuning import now_running
 from trainlane.core.redact import mask_assignments, mask_stream, secret_values
 from trainlane.core.storage.open import open_store
 
@@ -71,7 +72,7 @@ class LocalRuns(Runs):
 
         return [
             LocalJob(request.point, request.job.name, request, last, self.volume)
-            for request in self._requests(state.run)
+            for request in (now_running(each, self.volume) for each in self._requests(state.run))
             if (training := TrainState.load_intact(self.volume / request.folder / TRAINING_FILE))
             and training.attempts
             and not (last := training.attempts[-1]).finished_at

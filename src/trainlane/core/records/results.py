@@ -460,8 +460,8 @@ class RunResult(Stored):
     """The run's folder in the store, if its report is there."""
     left_out: dict[Status, int] = Field(default_factory=dict)
     """In a Workflow's bounded summary: how many points of each status are not under `points`."""
-    answer: list[str] | None = None
-    assumptions: list[str] | None = None
+    answer: list[str] | None = Field(None, exclude_if=lambda lines: lines is None)
+    assumptions: list[str] | None = Field(None, exclude_if=lambda lines: lines is None)
     """Also only there: the lines with which the report of the whole result opens."""
 
     def count(self, status: Status) -> int:

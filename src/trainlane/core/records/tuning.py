@@ -1,8 +1,11 @@
 """What a job's `tune` keeps: its search so far, and the choice that later runs reuse."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from trainlane.core.records.contracts import JobRequest, Owner, Stored, digest
+from trainlane.core.records.progress import PROGRESS_FILE, JobProgress
 from trainlane.core.records.results import Failure, Trial, Tuning
 
 TUNING_FILE = "tuning.json"
@@ -31,6 +34,12 @@ class SearchRecord(Stored):
     has_ended: bool = False
     tuning: Tuning = Field(default_factory=Tuning)
     """What follows from the trials, for the job's result."""
+
+
+def now_running(request: JobRequest, volume: Path) -> JobRequest:
+    """Return the request of the job's trial, while one runs, and else the job's own."""
+    progress = request.job.tune and JobProgress.load_intact(volume / request.folder / PROGRESS_FILE)
+    return request.model_copy(update={"trial": progress.trial}) if progress else request
 
 
 def choice_file(request: JobRequest) -> str:
