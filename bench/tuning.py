@@ -7,33 +7,37 @@ import argparse
 import random
 from statistics import fmean
 
-from tests.support.simulated_surfaces import KINDS, MAX_TRIALS, NOISE, Surface, search
+from tests.support.simulated_surfaces import KINDS, MAX_TRIALS, NOISE, SPACE, Surface, search
+
+HEADER = [
+    "Surface",
+    "Within 2% of the best",
+    "Time, of a full grid's",
+    "At most",
+    "Of a grid that ends early too",
+]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--searches", type=int, default=100, help="on each kind of surface")
-    parser.add_argument("--first-seed", type=int, default=10_000, help="those below were used to design it")
+    parser.add_argument("--first-seed", type=int, default=20_000, help="lower ones were used to design it")
     arguments = parser.parse_args()
-    print(f"Simulated: {NOISE:.0%} noise between trials, at most {MAX_TRIALS} trials.\n")
-    print("| Surface | Candidates | Within 2% of the best | Trials | Share of a full grid's time | Largest |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
-    everything = []
+    print(f"Simulated: {len(SPACE.candidates)} candidates, {NOISE:.0%} noise, at most {MAX_TRIALS} trials.\n")
+    print(f"| {' | '.join(HEADER)} |\n| --- |{' ---: |' * (len(HEADER) - 1)}")
+    seeds, everything = range(arguments.first_seed, arguments.first_seed + arguments.searches), []
     for kind in KINDS:
-        seeds = range(arguments.first_seed, arguments.first_seed + arguments.searches)
         outcomes = [search(Surface(kind, seed), random.Random(seed)) for seed in seeds]
         everything += outcomes
-        print(row(kind, outcomes))
-    print(row("all", everything))
+        show(kind, outcomes)
+    show("all", everything)
 
 
-def row(name, outcomes):
+def show(name, outcomes):
     shares = [each.share_of_grid for each in outcomes]
-    return (
-        f"| {name} | {fmean(each.candidates for each in outcomes):.0f} "
-        f"| {fmean(each.of_best >= 0.98 for each in outcomes):.1%} "
-        f"| {fmean(each.trials for each in outcomes):.1f} | {fmean(shares):.1%} | {max(shares):.1%} |"
-    )
+    close = fmean(each.of_best >= 0.98 for each in outcomes)
+    figures = close, fmean(shares), max(shares), fmean(each.share_of_all_trials for each in outcomes)
+    print(f"| {name.capitalize()} | {' | '.join(f'{each:.0%}' for each in figures)} |", flush=True)
 
 
 if __name__ == "__main__":

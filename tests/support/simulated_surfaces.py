@@ -92,10 +92,10 @@ class Surface:
 
 
 class Outcome(NamedTuple):
-    candidates: int
-    trials: int
     of_best: float
     share_of_grid: float
+    share_of_all_trials: float
+    """Of a grid whose points also end when they are steady."""
 
 
 def search(surface, chance):
@@ -106,4 +106,5 @@ def search(surface, chance):
         spent_s += seconds
     best = Search(SPACE, trials).best({})
     of_best = BEST_STEP_S / surface.step_s[SPACE.candidate(best)] if best else 0
-    return Outcome(len(SPACE.candidates), len(trials), of_best, spent_s / surface.grid_s())
+    all_s = sum(surface.trial(each, chance)[1] for each in SPACE.candidates)
+    return Outcome(of_best, spent_s / surface.grid_s(), spent_s / all_s)

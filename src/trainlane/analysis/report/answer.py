@@ -186,9 +186,8 @@ def _effort(standing: Standing) -> str:
     tuning = standing.best and standing.best.representative[1].tuning
     parts = [f"the best of its {len(standing.rows)} points"] * (len(standing.rows) > 1)
     if tuning:
-        parts.append(
-            "; ".join(filter(None, [describe_gain(tuning), not tuning.same_work and describe_basis(tuning)]))
-        )
+        caveat = None if tuning.same_work else describe_basis(tuning)
+        parts.append(describe_gain(tuning) + (f"; {caveat}" if caveat else ""))
     return ", and ".join(parts) or "not tuned"
 
 

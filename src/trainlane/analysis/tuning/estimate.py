@@ -44,13 +44,13 @@ class Estimator:
         self._factor: list[list[float]] = []  # Cholesky's, of the covariance of what was seen
         for candidate, values in seen.items():
             row = self._solved([self._covariance(candidate, each) for each in self._seen])
-            variance = spread**2 + quirk**2 + noise**2 / len(values)
+            variance = self._covariance(candidate, candidate) + noise**2 / len(values)
             self._factor.append([*row, math.sqrt(variance - dot(row, row))])
         self._weights = self._solved([fmean(values) - self._usual for values in seen.values()])
 
     def __call__(self, candidate: Candidate) -> Estimate:
         row = self._solved([self._covariance(candidate, each) for each in self._seen])
-        variance = self._spread**2 + self._quirk**2 - dot(row, row)
+        variance = self._covariance(candidate, candidate) - dot(row, row)
         return Estimate(self._usual + dot(row, self._weights), math.sqrt(max(variance, 1e-12)))
 
     def _covariance(self, one: Candidate, other: Candidate) -> float:

@@ -18,12 +18,13 @@ EQUAL = 0.01
 _USUAL_NOISE = 0.02  # between two trials of one candidate, until repeats show otherwise
 _QUIRK = 0.015
 _LEAST_SPREAD = 0.1
+_UNSEEN_SPREAD = 1.3  # times that of the trials, which gather around the best
 _WORTH_A_TRIAL = 0.0002  # as the expected gain
 _NEW_VALUE = 0.01
 
 _LESS_MEMORY = 0.98
 _FINALISTS = 4
-_SHARE_FOR_REPEATS = 0.17
+_SHARE_FOR_REPEATS = 0.13
 _BOLDNESS = 0.7  # a power of the chance to run: the fastest candidates are often those that barely fit
 _FAILURES_TO_GIVE_UP = 3
 
@@ -152,7 +153,7 @@ class Search:
         groups = self._speeds.values()
         squares = _USUAL_NOISE**2 + sum(deviation(each) ** 2 * (len(each) - 1) for each in groups)
         noise = math.sqrt(squares / (1 + sum(len(each) - 1 for each in groups)))
-        spread = max(deviation([fmean(each) for each in groups]), _LEAST_SPREAD)
+        spread = _UNSEEN_SPREAD * max(deviation([fmean(each) for each in groups]), _LEAST_SPREAD)
         return Estimator(self._space.likeness, self._speeds, spread=spread, quirk=_QUIRK, noise=noise)
 
     @cached_property

@@ -14,6 +14,7 @@ Candidate = tuple[str, ...]
 # Two candidates that are far apart on one axis still share this much of what the other axes do.
 _SHARED = 0.25
 _REACH = 2.2  # in positions of an ordered axis
+_TREND = 0.15  # the weight of a slope along such an axis, which goes on past the values that were tried
 
 
 class Axis(NamedTuple):
@@ -26,6 +27,11 @@ class Axis(NamedTuple):
     def rise(self, start: str, end: str) -> float:
         """Return how many positions lie from one value to another, or NaN if that is not known."""
         return 0 if start == end else self.places.get(end, math.nan) - self.places.get(start, math.nan)
+
+    def offset(self, value: str) -> float:
+        """Return how far a value is from the middle: -1 and 1 at the ends, and 0 with no order."""
+        half = (len(self.values) - 1) / 2
+        return self.places.get(value, half) / half - 1 if half else 0
 
     def likeness(self, one: str, other: str) -> float:
         apart = abs(self.rise(one, other)) / max(_REACH, len(self.values) / 2)
@@ -55,8 +61,12 @@ class Space:
         return [axis.places.get(value, 0) for axis, value in pairs if axis.takes_memory]
 
     def _likeness(self, one: Candidate, other: Candidate) -> float:
-        """Return how far the speed of one tells that of the other, from 0 to 1."""
-        return math.prod(map(Axis.likeness, self.axes, one, other))
+        """Return how far the speed of one tells that of the other, as a covariance of about 1 at most."""
+        trend = sum(
+            axis.offset(ours) * axis.offset(theirs)
+            for axis, ours, theirs in zip(self.axes, one, other, strict=True)
+        )
+        return math.prod(map(Axis.likeness, self.axes, one, other)) + _TREND * trend
 
     def _needs_as_much_as(self, one: Candidate, other: Candidate) -> bool:
         """Return whether `memory` says so. It compares only candidates that are equal on the other axes."""
