@@ -79,7 +79,8 @@ class ArgoServer:
 
     def delete(self, kind: Kind, name: str) -> None:
         policy = "Background" if kind == "Workflow" else "Orphan"
-        self._call("DELETE", self._path(kind, name), params={"deleteOptions.propagationPolicy": policy})
+        with suppress(Absent):  # as for a Workflow that only Argo's archive still has
+            self._call("DELETE", self._path(kind, name), params={"deleteOptions.propagationPolicy": policy})
 
     def stop(self, workflow: str, *, terminate: bool = False) -> None:
         self._call(
