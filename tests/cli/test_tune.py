@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -135,7 +136,8 @@ def test_a_job_for_which_nothing_runs_fails_soon_and_resume_tries_again(tmp_path
         assert job_of("resume", "latest")["tuning"]["best"] == {"MBS": "4"}
 
 
-def test_a_killed_launcher_repeats_only_the_trial_that_was_running(tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_a_launcher_that_is_killed_or_stopped_repeats_only_the_trial_that_was_running(tmp_path, ending):
     hang = f'if [ "$MBS" = 2 ] && mkdir {tmp_path}/hung; then touch "$CHECKPOINT_DIR/half"; sleep 60; fi'
     write(tmp_path, '[ ! -e "$CHECKPOINT_DIR/half" ]', hang, steps())
     launcher = subprocess.Popen(
@@ -148,7 +150,7 @@ def test_a_killed_launcher_repeats_only_the_trial_that_was_running(tmp_path):
         wait_until(lambda: any(runs.glob("*/main/train/trial-2/checkpoints/half")))
         trainlane("exec", "latest", "--", "bash", "-c", '[ "$TRAINLANE_TRIAL" = 2 ]')
     finally:
-        launcher.kill()
+        launcher.send_signal(ending)
         launcher.wait()
 
     job = job_of("resume", "latest")
