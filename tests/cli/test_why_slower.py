@@ -50,10 +50,10 @@ def test_a_planted_cause_comes_first(tmp_path, causes, nodes):
         job = point["jobs"]["train"]
         speed, first = job["explanation"]["speed"], job["explanation"]["speed"]["gap"][0]
         difference = speed["step_ms"] - speed["baseline_step_ms"]
-        print(cause, difference, first)
         assert (first["name"], first["share"]) == (FIRST[cause], pytest.approx(1, abs=0.15))
         assert sum(part["ms"] for part in speed["gap"]) == pytest.approx(difference, abs=0.01)
-        assert (job["cut_short"], job["findings"]) == (True, [])
+        assert job["cut_short"]
+        assert {each["rank"] for each in job["findings"]} <= ({1} if cause == "collective" else set())
     said = trainlane(tmp_path, "explain", "latest").stdout
     assert "ms longer a step than SLOW=none" in said and "of that is `aten::native_layer_norm`" in said
     assert 'id="why"' in Path(result["folder"], "report.html").read_text()

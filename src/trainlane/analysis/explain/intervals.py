@@ -1,7 +1,7 @@
 """Stretches of time, in nanoseconds. They are held in arrays, since a trace has millions."""
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
@@ -44,19 +44,19 @@ class Unclaimed:
 
     def claim(self, spans: Iterable[tuple[int, int, _Tag]]) -> Counter[_Tag]:
         """Take the time of spans that come by their start, and return how much each tag got."""
-        free, got = zip(self._starts, self._ends, strict=True), Counter[_Tag]()
+        free, got = zip(self._starts, self._ends, strict=True), defaultdict[_Tag, int](int)
         self._starts, self._ends = starts, ends = array("q"), array("q")
         low, high = next(free, (NEVER, NEVER))
         for start, end, tag in spans:
             while low < end:
                 if low < start:
                     starts.append(low)
-                    ends.append(min(start, high))
-                if start < high:
-                    got[tag] += min(end, high) - max(start, low)
+                    ends.append(low := start if start < high else high)
+                if low < high:
+                    got[tag] += (end if end < high else high) - low
                 low, high = (end, high) if end < high else next(free, (NEVER, NEVER))
         while low < NEVER:
             starts.append(low)
             ends.append(high)
             low, high = next(free, (NEVER, NEVER))
-        return got
+        return Counter(got)

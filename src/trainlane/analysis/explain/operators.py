@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from itertools import chain
 
 from trainlane.analysis.explain.intervals import NEVER, Spans
@@ -25,19 +25,25 @@ _SHARED_NAMES = {
 _COLLECTIVE = re.compile(r"_?c10d\w*::|record_param_comms")
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Operator:
+    """There is one for each path, so that millions of calls are added up without comparing names."""
+
+    path: CallPath
+    is_dispatched: bool
+    """It is an operator of PyTorch's dispatcher, and not a function or a vendor's own call."""
+    is_collective: bool
+
+
 @dataclass(slots=True)
 class Call:
-    path: CallPath
+    operator: Operator
     is_counted: bool = False
 
 
-def is_dispatched(name: str) -> bool:
-    """Return whether this is an operator of PyTorch's dispatcher, and not a function or a vendor's call."""
-    return "::" in name
-
-
-def is_collective(path: CallPath) -> bool:
-    return bool(_COLLECTIVE.match(path[-1]))
+@cache
+def operator_at(*path: str) -> Operator:
+    return Operator(path, "::" in path[-1], bool(_COLLECTIVE.match(path[-1])))
 
 
 def innermost_calls(operators: Spans, names: Sequence[str]) -> Iterator[tuple[int, int, Call]]:
@@ -56,19 +62,21 @@ def innermost_calls(operators: Spans, names: Sequence[str]) -> Iterator[tuple[in
             stop, outer = stack[-1]
             if at < start:
                 yield at, start, outer
-            path = _path(outer.path, names[tag])
-            stack.append((min(end, stop), outer if path == outer.path else Call(path)))
+            inner = _within(outer.operator, names[tag])
+            stack.append((min(end, stop), outer if inner is outer.operator else Call(inner)))
         else:
-            stack.append((end, Call(_path((), names[tag]))))
+            stack.append((end, Call(_within(None, names[tag]))))
         at = start
 
 
-@lru_cache(1 << 16)
-def _path(outer: CallPath, name: str) -> CallPath:
+@cache
+def _within(outer: Operator | None, name: str) -> Operator:
     """Within a dispatched operator, a vendor's own call such as `aclnnMm` gets no name of its own."""
     for pattern, shared in _SHARED_NAMES.items():
         if found := re.fullmatch(pattern, name):
             name = found.expand(shared)
-    if not outer or not is_dispatched(outer[-1]):
-        return (name,)
-    return (*outer, name) if is_dispatched(name) and name != outer[-1] and len(outer) < _DEEPEST else outer
+    alone = operator_at(name)
+    if outer is None or not outer.is_dispatched:
+        return alone
+    is_new = alone.is_dispatched and name != outer.path[-1] and len(outer.path) < _DEEPEST
+    return operator_at(*outer.path, name) if is_new else outer

@@ -10,7 +10,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ _Event = dict[str, Any]
 _Reader = Callable[[_Event, int, int], None]
 
 _LONGEST_NAME = 200
+_NAMES_REMEMBERED = 1 << 14
 # Ranges that only hold operators. Their own time is the host's.
 _SCOPE = re.compile(r"autograd::|torch(::|\.)|\w+\.forward$|.*#")
 _HOST_COLLECTIVE = re.compile(r"(gloo|mpi|oneccl\w*):")
@@ -50,13 +51,12 @@ class TraceEvents:
         self._uncategorised: defaultdict[object, Spans] = defaultdict(Spans)
         self._collective_processes: set[object] = set()
         self._is_ascend = False
-        self._reader_of, self._host_reader_of = cache(self._choose_reader), cache(self._choose_host_reader)
-        self._is_collective = cache(_COLLECTIVE_KERNEL.search)
+        self._reader_of = lru_cache(_NAMES_REMEMBERED)(self._choose_reader)
 
     def add(self, event: _Event) -> None:
         phase = event.get("ph")
         if phase == "X":
-            if read := self._reader_of(event.get("cat")):
+            if read := self._reader_of(event.get("cat"), event.get("name")):
                 start = _nanoseconds(event["ts"])
                 read(event, start, start + max(_nanoseconds(event["dur"]), 0))
         elif phase == "s" and event.get("cat") == "async_npu":  # its id is its kernel's start
@@ -81,16 +81,19 @@ class TraceEvents:
                 self.collectives.add(*span)
         self._uncategorised.clear()
 
-    def _choose_reader(self, category: str | None) -> _Reader | None:
+    def _choose_reader(self, category: str | None, name: str) -> _Reader | None:
         if category is None:
-            return self._ascend_event
+            return partial(self._ascend_event, bool(_COLLECTIVE_KERNEL.search(name)))
         kind = category.lower().rpartition("_")[2]
         if category in ("cpu_op", "Operator", "user_annotation"):
-            return lambda event, *span: self._host_reader_of(category, event["name"])(event, *span)
-        readers = {"kernel": self._kernel, "memset": self._kernel, "memcpy": self._copy}
-        return self._launch if kind in ("runtime", "driver") else readers.get(kind)
+            return self._choose_host_reader(category, name)
+        if kind in ("kernel", "memset", "memcpy"):
+            kernels = self.collective_kernels if _COLLECTIVE_KERNEL.search(name) else self.kernels
+            spans = self.copies if kind == "memcpy" else kernels
+            return lambda event, start, end: spans.add(start, end, _correlation(event))
+        return self._launch if kind in ("runtime", "driver") else None
 
-    def _choose_host_reader(self, category: str, name: str) -> _Reader:
+    def _choose_host_reader(self, category: str, name: str) -> _Reader | None:
         if name.startswith(layout.MARK):
             return lambda event, start, _: self.marks.append((start, name, (event["pid"], event["tid"])))
         for matches, spans in (
@@ -101,26 +104,19 @@ class TraceEvents:
             if matches:
                 return lambda _, start, end: spans.add(start, end)
         if category == "user_annotation" or _SCOPE.match(name):
-            return lambda *_: None
+            return None
         tag = self.names.setdefault(name[:_LONGEST_NAME], len(self.names))
         return lambda event, start, end: self.operators[event["pid"], event["tid"]].add(start, end, tag)
 
     def _launch(self, event: _Event, start: int, _: int) -> None:
         self.launches[event["pid"], event["tid"]].add(start, start, _correlation(event))
 
-    def _kernel(self, event: _Event, start: int, end: int) -> None:
-        spans = self.collective_kernels if self._is_collective(event["name"]) else self.kernels
-        spans.add(start, end, _correlation(event))
-
-    def _copy(self, event: _Event, start: int, end: int) -> None:
-        self.copies.add(start, end, _correlation(event))
-
-    def _ascend_event(self, event: _Event, start: int, end: int) -> None:
+    def _ascend_event(self, is_collective: bool, event: _Event, start: int, end: int) -> None:
         """Most of a device's tasks only wait. Ascend's own tools count those, and copies, as free time."""
         task = event.get("args", {}).get("Task Type")
         if task is None:
             self._uncategorised[event.get("pid")].add(start, end)
-        elif _ASCEND_COMPUTE.search(task) and not self._is_collective(event["name"]):
+        elif _ASCEND_COMPUTE.search(task) and not is_collective:
             self.kernels.add(start, end, start)
             self._is_ascend = True
 

@@ -6,14 +6,14 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from trainlane.analysis.explain.intervals import NEVER, Spans, Unclaimed
-from trainlane.analysis.explain.operators import Call, CallPath, innermost_calls, is_collective, is_dispatched
+from trainlane.analysis.explain.operators import Call, Operator, innermost_calls, operator_at
 from trainlane.analysis.explain.speed import OperatorTime, TraceSummary
 from trainlane.analysis.explain.trace_events import TraceEvents, read_events
 from trainlane.configs.errors import InputError
 from trainlane.probe import layout
 
 _NS_IN_MS = 1e6
-_NO_OPERATOR = ("kernels outside of operators",)
+_NO_OPERATOR = operator_at("kernels outside of operators")
 
 
 def summarise_trace(path: Path) -> TraceSummary:
@@ -34,10 +34,10 @@ class _Split:
         self._marks = sorted(events.marks, key=lambda mark: mark[0])
         self._step_ends = [at for at, name, _ in self._marks if name == layout.STEP_MARK]
         self._is_ours = len(self._step_ends) > 1
-        self._calls, self._busy = Counter[CallPath](), Counter[CallPath]()
+        self._calls, self._busy = Counter[Operator](), Counter[Operator]()
 
     def of_device(self) -> TraceSummary:
-        events, paths = self._events, dict[CallPath, int]()
+        events, numbers = self._events, dict[Operator, int]()
         calls, too_late = self._launching_calls()
         kernels, collectives, copies, earlier_end = Spans(), Spans(), Spans(), 0
         for spans, kept in (
@@ -50,17 +50,18 @@ class _Split:
                     earlier_end = earlier_end if launch in too_late else max(earlier_end, end)
                     continue
                 call = calls.get(launch) or Call(_NO_OPERATOR)
-                if kept is collectives or is_collective(call.path):
+                if kept is collectives or call.operator.is_collective:
                     collectives.add(start, end)
                 else:
-                    kept.add(start, end, paths.setdefault(call.path, len(paths)))
-                    self._count(call, end - start)
+                    kept.add(start, end, numbers.setdefault(call.operator, len(numbers)))
+                    self._busy[call.operator] += end - start
+                    self._count(call)
         for span in events.collectives:
             collectives.add(*span)
         first, last = _extent(kernels, collectives, copies)
         if self._is_ours:  # the host runs ahead, so a step begins when both it and the device are ready
             first, last = min(first, max(self._step_ends[0], earlier_end)), max(last, self._step_ends[-1])
-        time, by_number = Unclaimed(first, last), list(paths)
+        time, by_number = Unclaimed(first, last), list(numbers)
         compute, communication = time.claim(kernels), time.claim(collectives).total()
         copy = time.claim(copies)
         data = time.claim(events.loading).total() + time.claim(self._between_passes()).total()
@@ -69,28 +70,28 @@ class _Split:
 
     def of_host(self) -> TraceSummary:
         """With no device, the work is that of the thread which trains: each operator's own time."""
-        events, paths = self._events, dict[CallPath, int]()
+        events, numbers = self._events, dict[Operator, int]()
         busiest = max(events.operators, key=lambda thread: len(events.operators[thread]))
         operators = events.operators[self._marks[0][2] if self._marks else busiest]
         first, last = _extent(operators, events.profiler_steps, events.loading, events.collectives)
         first, last = (self._step_ends[0], self._step_ends[-1]) if self._is_ours else (first, last)
         functions = Spans()
 
-        def dispatched() -> Iterator[tuple[int, int, CallPath]]:
+        def dispatched() -> Iterator[tuple[int, int, Operator]]:
             for start, end, call in innermost_calls(operators, self._names):
-                if is_collective(call.path):
+                if call.operator.is_collective:
                     events.collectives.add(start, end)
                 elif first <= start < last:
-                    self._count(call, 0)
-                    if is_dispatched(call.path[-1]):
-                        yield start, end, call.path
+                    self._count(call)
+                    if call.operator.is_dispatched:
+                        yield start, end, call.operator
                     else:  # such as FSDP's, which may only be waiting for a collective
-                        functions.add(start, end, paths.setdefault(call.path, len(paths)))
+                        functions.add(start, end, numbers.setdefault(call.operator, len(numbers)))
 
         time = Unclaimed(first, last)
         data = time.claim(events.loading).total()
         self._busy = time.claim(dispatched())
-        communication, by_number = time.claim(events.collectives).total(), list(paths)
+        communication, by_number = time.claim(events.collectives).total(), list(numbers)
         self._busy.update({by_number[number]: ns for number, ns in time.claim(functions).items()})
         data += time.claim(self._between_passes()).total()
         return self._summary(last - first, self._busy, communication, 0, data)
@@ -117,13 +118,13 @@ class _Split:
             if later == layout.FORWARD_MARK != earlier:
                 yield start, end, 0
 
-    def _count(self, call: Call, ns: int) -> None:
-        self._busy[call.path] += ns
-        self._calls[call.path] += not call.is_counted
-        call.is_counted = True
+    def _count(self, call: Call) -> None:
+        if not call.is_counted:
+            self._calls[call.operator] += 1
+            call.is_counted = True
 
     def _summary(
-        self, total: int, exposed: Counter[CallPath], communication: int, copy: int, data: int
+        self, total: int, exposed: Counter[Operator], communication: int, copy: int, data: int
     ) -> TraceSummary:
         return TraceSummary(
             steps=len(self._step_ends) - 1 if self._is_ours else len(self._events.profiler_steps) or None,
@@ -133,12 +134,12 @@ class _Split:
             data_ms=data / _NS_IN_MS,
             operators=[
                 OperatorTime(
-                    path=path,
+                    path=operator.path,
                     ms=ns / _NS_IN_MS,
-                    exposed_ms=exposed[path] / _NS_IN_MS,
-                    calls=self._calls[path],
+                    exposed_ms=exposed[operator] / _NS_IN_MS,
+                    calls=self._calls[operator],
                 )
-                for path, ns in self._busy.most_common()
+                for operator, ns in self._busy.most_common()
             ],
         )
 
