@@ -77,6 +77,17 @@ def step_hook(machine):
     return f"losses, weights and compilations are the same without it ({', '.join(WAYS)})"
 
 
+def explain(machine):
+    job = {"devices": 1, "run": f"torch-python {shlex.quote(str(JOBS / 'waits_for_data.py'))}"}
+    result = machine.run("explain", job, explain_steps=12).result
+    speed = result.explanation.speed
+    require(speed, "; ".join(result.notes))
+    data_ms, largest = sum(part.ms for part in speed.parts if part.name == "data"), speed.operators[0].name
+    require(data_ms > 40, f"a wait of 50 ms for data shows as {data_ms:.0f} ms")
+    require(largest in ("aten::mm", "aten::addmm"), f"the largest operator is {largest}")
+    return f"a wait of 50 ms for data shows as {data_ms:.0f} ms, and the largest operator is {largest}"
+
+
 @cache
 def _busy_job(machine):
     return machine.run("busy", {"run": f"torchrun {shlex.quote(str(JOBS / 'busy.py'))}"})
@@ -88,4 +99,5 @@ CHECKS = {
     "samples": ("The device samples", samples),
     "recorder": ("The flight recorder", recorder),
     "step-hook": ("The step hook's harmlessness", step_hook),
+    "explain": ("The trace of `--explain`", explain),
 }

@@ -14,6 +14,7 @@ import yaml
 import trainlane
 from trainlane.core.records import contracts
 from trainlane.core.records.results import JobResult
+from trainlane.pipelines.recipe_index import load_pipeline
 
 _LIMIT_S = 450  # for all runs together, which leaves half a minute of the eight to end the last
 _FACTS = """
@@ -62,7 +63,7 @@ class Machine:
             (folder / "bin" / name).chmod(0o755)
         os.environ["PATH"] = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
-    def run(self, name, job, **pipeline):
+    def run(self, name, job, explain_steps=None, **pipeline):
         """Run a pipeline of one job, by default on all devices, and require that it succeeds."""
         left_s = int(self._deadline - time.monotonic())
         require(left_s > 0, "the earlier checks took all the time")
@@ -70,7 +71,8 @@ class Machine:
         pipeline = {"name": name, "accelerator": "./profile.yaml", "jobs": {"train": job}, **pipeline}
         (self._folder / "profile.yaml").write_text(yaml.safe_dump(self._profile))
         (self._folder / f"{name}.yaml").write_text(yaml.safe_dump(pipeline, width=math.inf))
-        run = trainlane.run(trainlane.load(self._folder / f"{name}.yaml"), volume=self._folder / "volume")
+        loaded = load_pipeline(self._folder / f"{name}.yaml", explain_steps=explain_steps)
+        run = trainlane.run(loaded, volume=self._folder / "volume")
         require(not run.errors, "; ".join(run.errors))
         (point,) = run.points
         result = point.jobs["train"]
