@@ -17,6 +17,8 @@ Log = Callable[[str], None]
 def add_job(request: JobRequest, volume: Path, owner: Owner, log: Log) -> None:
     """Record that a job begins. The run is in progress again, so it has no results, also in the store."""
     request.save(volume / request.folder / contracts.REQUEST_FILE)
+    if _is_planned(request.run, volume):
+        return
     _save_record(_requests(request.run, volume), volume, owner)
     record, results = (
         f"{contracts.run_folder(request.run)}/{file}" for file in (contracts.RUN_FILE, contracts.RESULTS_FILE)
@@ -35,6 +37,8 @@ def report_if_complete(run: str, volume: Path, owner: Owner, log: Log) -> None:
     """Report the run if each job so far has a result. Of two that end together, one sees the other."""
     from trainlane.steps.report.step import record_and_judge, report
 
+    if _is_planned(run, volume):
+        return
     requests = _requests(run, volume)
     if not all(fresh(volume / each.folder / contracts.RESULT_FILE).exists() for each in requests):
         return
@@ -45,6 +49,12 @@ def report_if_complete(run: str, volume: Path, owner: Owner, log: Log) -> None:
         part = result.model_copy(update={"pipeline": name, "points": points})
         record_and_judge(part, None, record.bundle.cluster, volume, log)
     log(f"the report is {volume / contracts.run_folder(run) / contracts.REPORT_FILE}")
+
+
+def _is_planned(run: str, volume: Path) -> bool:
+    """Return whether the run is a pipeline's, as when `collect` is given one of its folders."""
+    record = RunRecord.load_intact(volume / contracts.run_folder(run) / contracts.RUN_FILE)
+    return bool(record and not record.own_dag)
 
 
 def _requests(run: str, volume: Path) -> list[JobRequest]:

@@ -193,6 +193,12 @@ def test_an_own_dag_is_reported_whenever_all_its_jobs_are_and_is_never_green_bef
     assert sorted(point.status for point in pods.stored.result("w").points) == ["failed", *["succeeded"] * 2]
 
 
+def test_the_component_leaves_the_record_of_a_pipelines_run_alone(pods):
+    pods.start(LOSS)
+    pods.step("collect", folder=pods.train()["folder"])
+    assert "jobs" in pods.stored.record("w").bundle.pipeline
+
+
 def node(name, kind, message="", finished="2"):
     shown = name.rpartition(".")[2]
     fields = {"type": kind, "phase": "Failed", "message": message, "finishedAt": finished}
