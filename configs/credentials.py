@@ -6,8 +6,8 @@ MIN_LENGTH = 8  # a shorter value, such as a test server's key `test`, is also a
 _LAST_WORD = r"(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE|SIGNING)_?KEY(?:_ID)?)"
 CREDENTIAL_NAME = re.compile(rf"(?:^|_){_LAST_WORD}$", re.IGNORECASE)
 _SECRET_NAME = re.compile(
-    rf"(?i)(?:{_LAST_WORD}|(?:^|[_.-])(?:KEY|PASS|PWD|AUTH|SK|DSN)|PASSPHRASE|CREDENTIALS?|COOKIE|BEARER"
-    r"|AUTHORIZATION|WEBHOOK(?:_URL)?)(?:[_-]?\d+)?$|SECRET|PASSWORD"
+    rf"(?i)(?:{_LAST_WORD}|(?:^|[_.-])(?:KEY|PASS|PWD|AUTH|SK|DSN|SIG|SIGNATURE)|PASSPHRASE"
+    r"|CREDENTIALS?|COOKIE|BEARER|AUTHORIZATION|WEBHOOK(?:_URL)?)(?:[_-]?\d+)?$|SECRET|PASSWORD"
 )
 _TOKENS = (
     r"hf_[A-Za-z0-9]{30,}"  # Hugging Face
@@ -27,6 +27,11 @@ _BARE_KEY = re.compile(r"(?=.*[\dA-Z])[A-Za-z0-9+/]{30,}={0,2}")
 # A number, a path, a variable, or a tokenizer's special token such as <|im_end|> or [PAD].
 _ORDINARY_VALUE = re.compile(r"[\d.]+|(?:/|\./|~/)[a-z0-9_.-]+/[\w./-]*|\$\{?\w+\}?|<.*>|\[.*\]")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+# A token with no name: a URL's whole login, and the argument of `wandb login` or its like.
+_URL_TOKEN = re.compile(r"://([\w.~%+=-]{16,}):?@")
+_LOGIN_TOKEN = re.compile(
+    r"""\blogin(?:[ \t]+[^\s;&|]{1,200}){0,4}?[ \t]+["']?(\w[\w-]{19,})(?![^\s"';&|)])"""
+)
 MAY_ASSIGN_ONE = rf"(?i:{_LAST_WORD})=|(?-u:{_TOKENS}|{_PRIVATE_KEY})|{_URL_PASSWORD.pattern}"
 """Is found in every NAME=VALUE of which `credential_in` gives one. In the syntax of `quick_search`."""
 
@@ -64,9 +69,10 @@ def may_be_secret(name: str, value: str) -> bool:
 
 
 def credential_spans(text: str) -> list[tuple[int, int]]:
-    """Return where a text has tokens of known services, and passwords in URLs."""
-    passwords = [found.span(1) for found in _URL_PASSWORD.finditer(text) if not found[1].startswith("$")]
-    return [*(found.span() for found in re.finditer(rf"{_TOKEN.pattern}[\w-]*", text)), *passwords]
+    """Return where a text has tokens of known services, and what else logs in."""
+    logins = (found for form in (_URL_PASSWORD, _URL_TOKEN, _LOGIN_TOKEN) for found in form.finditer(text))
+    spans = [found.span(1) for found in logins if not found[1].startswith("$")]
+    return [*(found.span() for found in re.finditer(rf"{_TOKEN.pattern}[\w-]*", text)), *spans]
 
 
 def remember(*values: str) -> None:

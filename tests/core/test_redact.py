@@ -168,9 +168,20 @@ def test_a_tables_headings_and_text_are_masked():
             f"login hf_{'a1' * 17} && git clone https://u:pw@h/r",
             "login *** && git clone https://u:***@h/r",
         ),
+        ("", f"wandb login --relogin {'0f' * 20}; train", "wandb login --relogin ***; train"),
+        ("", f"swanlab login -k '{'aB3' * 7}'", "swanlab login -k '***'"),
+        ("", "wandb login $KEY && train a_configuration_with_a_long_name", None),
+        ("PIP_INDEX_URL", f"https://{'t0' * 12}@mirror/simple", "https://***@mirror/simple"),
+        ("", "git clone ssh://git@host/repository", None),
+        (
+            "",
+            "curl 'https://b/k?Expires=9&Signature=a%2B&x=1'",
+            "curl 'https://b/k?Expires=9&Signature=***&x=1'",
+        ),
+        ("DATA", "https://b/k?X-Amz-Signature=0f0f&sig=a", "https://b/k?X-Amz-Signature=***&sig=***"),
         ("HEADERS", "Authorization: Bearer abc", "Authorization: *** ***"),
         ("CONFIG", '{"api_key": "abc", "lr": 1}', '{"api_key": ***, "lr": 1}'),
     ],
 )
 def test_a_setting_shows_no_credential_and_keeps_the_rest(name, value, shown):
-    assert mask_setting(name, value) == shown
+    assert mask_setting(name, value) == (shown or value)
