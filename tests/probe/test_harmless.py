@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -216,3 +217,14 @@ def test_a_stopped_job_still_saves_its_last_checkpoint(image, tmp_path):
 
     assert (job.nodes[0].returncode, job.log()) == (143, "waiting\nsaved\n")
     assert (job.work / "checkpoint").read_text() == "last"
+
+
+@pytest.mark.real
+def test_every_module_loads_on_the_oldest_python(tmp_path):
+    """Those of the step hook, `--explain` and `trace` load only beside PyTorch, so no job here has them."""
+    probe.copy_package(tmp_path)
+    files = (path.relative_to(tmp_path) for path in tmp_path.rglob("*.py"))
+    names = [".".join(file.with_suffix("").parts) for file in files if file.stem != "sitecustomize"]
+    assert f"{layout.PACKAGE}.explain.tracer" in names
+    script = f"import {', '.join(names)}"
+    subprocess.run([OLDEST_PYTHON / "bin/python3", "-Bc", script], cwd=tmp_path, check=True)
