@@ -19,6 +19,7 @@ from trainlane.core.nfs import fresh
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import TRACES_FOLDER, TRAINING_FILE, JobRequest, Record
 from trainlane.core.records.results import TrainState
+from trainlane.core.records.tuning import now_running
 from trainlane.core.redact import mask, mask_stream
 from trainlane.probe import layout
 from trainlane.steps.train.probe import request_stacks
@@ -54,6 +55,8 @@ def trace_job(
         raise InputError(
             f"an explained job traces its last steps itself; `trainlane cp` takes {_path(request)}"
         )
+    if trial := now_running(request, volume).trial:
+        raise WorkError(f"`tune` is timing trial {trial}, which a profiler would slow; wait for the full run")
     job = _RunningJob(volume / request.folder, waiting)
     world_size = job.await_first_step() if request.job.probe else 0
     if not world_size:

@@ -13,6 +13,9 @@ from tests.cluster.rig.layout import TORCH
 from tests.support import both_engines
 from tests.support.laptop import laptop, trainlane  # noqa: F401
 from tests.support.training import wait_until
+from trainlane.analysis.history.reader import read_history
+from trainlane.analysis.history.store import open_history
+from trainlane.analysis.runs.environment import changes
 
 OUT_OF_MEMORY = 'echo "CUDA out of memory."; exit 1'
 
@@ -65,6 +68,27 @@ def test_the_choice_is_reused_until_the_job_changes_or_retune_is_given(tmp_path)
     ]:
         trainlane("run", "p.yaml", *flags)
         assert starts(tmp_path) == expected, flags
+
+
+def test_another_choice_is_named_by_a_regression_and_by_an_explanation(tmp_path):
+    write(
+        tmp_path, 'grep -qx $MBS $LIMIT && echo "CUDA out of memory." && exit 1', steps(time="$((9 / MBS))")
+    )
+    (limit := tmp_path / "does-not-fit").touch()
+    flags = [f"--set=env.LIMIT={limit}", "--json"]
+
+    def run(*more):
+        return json.loads(trainlane("run", "p.yaml", *flags, *more).stdout)["run"]
+
+    run()
+    before = run("--explain")
+    limit.write_text("2\n")
+    run("--retune")
+    (job,) = json.loads(trainlane("explain", before, run("--explain"), "--json").stdout)["jobs"]
+
+    assert job["setup"] == [{"name": "MBS", "baseline": "2", "value": "1"}]
+    (series,) = read_history(open_history(str(tmp_path / ".trainlane"), {}, "p", print)).series
+    assert changes(*(each.environment for each in series.runs)) == ["tuned MBS 2 → 1"]
 
 
 def test_only_the_full_run_is_checked_and_recorded_but_trials_cost(tmp_path):
@@ -149,6 +173,7 @@ def test_a_launcher_that_is_killed_or_stopped_repeats_only_the_trial_that_was_ru
         assert "running, trial 2" in trainlane("status", "latest").stdout
         wait_until(lambda: any(runs.glob("*/main/train/trial-2/checkpoints/half")))
         trainlane("exec", "latest", "--", "bash", "-c", '[ "$TRAINLANE_TRIAL" = 2 ]')
+        assert "is timing trial 2" in trainlane("trace", "latest", status=1).stderr
     finally:
         launcher.send_signal(ending)
         launcher.wait()

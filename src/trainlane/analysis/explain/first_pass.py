@@ -36,6 +36,7 @@ def _records(job: ExplainedJob) -> dict[int, LayerRecord]:
 def _setup(job: ExplainedJob, record: LayerRecord) -> dict[str, str]:
     result = job.result
     params = {name: value for name, value in settings(job.name, result.params).items() if "." not in name}
+    params |= result.tuning.best if result.tuning else {}
     variables = {name: mask_setting(name, value) for name, value in params.items()} | record.variables
     return (
         whole_environment(result, job.run.result.origin)

@@ -294,6 +294,7 @@ def _document(result: RunResult, schedule: Schedule | None) -> dict[str, Any]:
     series = {}
     for row in filter(_belongs_in_history, rows):
         environment = whole_environment(row.representative[1], result.origin)
+        environment |= {f"tuned {name}": value for name, value in row.tuned.items()}
         if environment not in environments:
             environments.append(environment)
         series[row.series] = _stored_fields(_entry(row, environments.index(environment)))
