@@ -103,3 +103,22 @@ def from_the_ui(typed, **keys):
     (field,) = (each for each in made["spec"]["arguments"]["parameters"] if each["name"] == "explain")
     field["value"] = typed
     return resolve(bundle_of(made)).points[0].jobs["train"]
+
+
+def test_no_reader_takes_it_for_an_ordinary_run():
+    write({"train": {"run": TRAINER % 3, "accept": ["ended-early"]}})
+    ordinary, explained = run()["run"], run("--explain")["run"]
+    for pair in ((ordinary, explained), (explained, ordinary)):
+        assert f"{explained} is a short run" in trainlane("compare", *pair).stderr
+        assert "can pass no check" in trainlane("compare", *pair, "--check", status=1).stderr
+        assert "join it only with others" in trainlane("report", *pair, status=2).stderr
+    junit = trainlane("report", explained, "--format=junit").stdout
+    assert 'tests="1" failures="0" errors="0" skipped="1"' in junit and "Succeeded with --explain" in junit
+    listed = json.loads(trainlane("list", "--volume=.trainlane", "--json").stdout)["runs"]
+    assert [each["run"] for each in listed if "--explain" in each["main_result"]] == [explained]
+
+
+def test_the_terminal_says_how_many_explanations_it_leaves_out(monkeypatch):
+    monkeypatch.setattr("trainlane.cli.show_result.MAX_ITEMS", 1)
+    write({"train": {"run": TRAINER % 1}}, sweep={"grid": {"L": [1, 2]}})
+    assert "` has 1 more." in trainlane("run", "p.yaml", "--explain").stdout

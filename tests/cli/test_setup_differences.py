@@ -68,6 +68,13 @@ def test_compare_and_history_name_a_command_a_variable_and_a_commit_and_no_secre
     assert not any(word in stored for word in ("hunter2", "swordfish", "sesame", "from-the-environment"))
 
 
+def test_compare_masks_a_password_that_was_given_with_set():
+    write()
+    runs = run()["run"], run("--set", "jobs.train.env.DB_PASSWORD=swordfish")["run"]
+    said = trainlane("compare", *runs).output
+    assert "jobs.train.env.DB_PASSWORD - → ***" in said and "swordfish" not in said
+
+
 def test_what_an_earlier_release_did_not_record_is_no_change():
     now = {"command": "train", "variable A": "1", "commit of CODE": "abc", "python": "3.12"}
     assert changes({"python": "3.11"}, now) == ["python 3.11 → 3.12"]

@@ -14,6 +14,7 @@ from trainlane.analysis.runs.step_table import StepTable
 from trainlane.configs.schema.metrics import METRICS, Better, direction
 from trainlane.core.records.contracts import Record
 from trainlane.core.records.results import Parity, RunResult
+from trainlane.core.redact import mask_setting
 
 # Where the noise is unknown, a change this large is still no chance.
 _CLEAR_CHANGE = 0.1
@@ -107,6 +108,7 @@ def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Compari
     noises = nightly_noises(a, b)
     taken = {row for pair in paired for row in pair}
     warnings = [warning for first, second in paired for warning in _setup_differences(first, second)]
+    short = [f"{run.run} is a short run with --explain" for run in (a, b) if run.explain_steps]
     return Comparison(
         a=a.run,
         b=b.run,
@@ -116,7 +118,7 @@ def compare(a: RunResult, b: RunResult, losses: Losses | None = None) -> Compari
         ],
         only_in_a=[name_a(row) for row in rows_a if row not in taken],
         only_in_b=[name_b(row) for row in rows_b if row not in taken],
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=list(dict.fromkeys([*short, *warnings])),
         missing=[
             f"{name_a(row)}: {what}" for row in rows_a if row in partners for what in gaps(row, partners[row])
         ],
@@ -152,8 +154,12 @@ def _pair(
     name: str, a: Row, b: Row, noises: dict[str, float], parity: Parity | None, environment: list[str]
 ) -> Pair:
     first, second = ({"accelerator": row.accelerator, "scale": scale(row), **row.ran_at} for row in (a, b))
+
+    def shown(side: dict[str, str], key: str) -> str:
+        return one_line(mask_setting(key, side[key])) if key in side else "-"
+
     differences = [
-        f"{key} {one_line(first.get(key, '-'))} → {one_line(second.get(key, '-'))}"
+        f"{key} {shown(first, key)} → {shown(second, key)}"
         for key in first | second
         if first.get(key) != second.get(key)
     ]

@@ -48,10 +48,13 @@ def show_result(result: RunResult, as_json: bool, folder: str, **more_json: Any)
         print_styled(f"\n{page.title}", bold=True)
         for line in page.lines[:MAX_ROWS]:
             click.echo(f"  {one_line(line, LONGEST_LINE)}")
-    for why in whys(result)[:MAX_ITEMS]:
+    all_whys = whys(result)
+    for why in all_whys[:MAX_ITEMS]:
         print_styled(f"\n{one_line(why.title, LONGEST_LINE)}", bold=True)
         for sentence in why.sentences:
             click.echo(f"  {one_line(sentence, 2 * LONGEST_LINE)}")
+    if len(all_whys) > MAX_ITEMS:
+        click.echo(f"\n`trainlane explain {result.run}` has {len(all_whys) - MAX_ITEMS:,} more.")
     all_problems = failure_groups(result)
     for problem in all_problems[:MAX_ITEMS]:
         _show_problem(problem)

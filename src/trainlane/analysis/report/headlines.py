@@ -59,6 +59,8 @@ def status_line(result: RunResult) -> str:
         text = "Failed" if ran == 1 else f"{failed:,} of {ran:,} points failed"
     else:
         text = "Succeeded" if ran == 1 else f"All {ran:,} points succeeded"
+    if result.explain_steps:
+        text += " with --explain"
     regressed, suspect = (
         sum(trend.verdict == "regressed" for trend in result.trends),
         sum(trend.verdict == "suspect" for trend in result.trends),

@@ -48,7 +48,10 @@ def _cases(result: RunResult, point: PointResult) -> Iterator[Element]:
     pipeline = point.pipeline or result.pipeline
     for name, job in point.jobs.items():
         tag = {"succeeded": None, "failed": "failure", "skipped": "skipped"}[job.status]
-        case = _case(f"{pipeline}.{name}", point.id, tag, job.failure or Failure(message=job.status))
+        outcome = job.failure or Failure(message=job.status)
+        if result.explain_steps and not tag:  # or a server would show a failing case as mended
+            tag, outcome = "skipped", Failure(message="--explain applies no expect or parity")
+        case = _case(f"{pipeline}.{name}", point.id, tag, outcome)
         case.set("time", f"{job.duration_s or 0:.3f}")
         if lines := list(_details(job)):
             SubElement(case, "system-out").text = "\n".join(lines)

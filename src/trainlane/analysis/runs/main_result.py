@@ -18,6 +18,8 @@ def main_result(result: RunResult) -> str:
     ran = failed + result.count("succeeded")
     if cause := main_cause(result):
         return f"{failed} of {ran} points: {cause}" if ran > 1 else cause
+    if result.explain_steps:
+        return "a short run with --explain"
     # The best point may be among those that did not fit in a Workflow's summary.
     jobs = [] if result.left_out.get("succeeded") else list(by_job(rows_of(result)).values())[::-1]
     points = [counted(ran, "point")] if ran > 1 else []

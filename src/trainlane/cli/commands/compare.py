@@ -57,12 +57,14 @@ def command(
             f"; {it.result.run} failed" for it in (first, second) if it.result.status == "failed"
         )
         raise WorkError(f"{comparison.a} and {comparison.b} have no job with metrics in common{failed}")
-    if check and (reasons := _reasons_to_fail(comparison, second.result)):
+    if check and (reasons := _reasons_to_fail(comparison, first.result, second.result)):
         more = f"; and {len(reasons) - NAMES_SHOWN} more" if len(reasons) > NAMES_SHOWN else ""
         raise WorkError("; ".join(reasons[:NAMES_SHOWN]) + more)
 
 
-def _reasons_to_fail(comparison: Comparison, b: RunResult) -> list[str]:
+def _reasons_to_fail(comparison: Comparison, a: RunResult, b: RunResult) -> list[str]:
+    if short := next((each.run for each in (a, b) if each.explain_steps), None):
+        return [f"{short} ran with --explain, so it can pass no check; compare ordinary runs"]
     reasons = []
     for pair in comparison.pairs:
         if pair.parity and pair.parity.verdict == "differs":
