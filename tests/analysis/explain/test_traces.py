@@ -126,6 +126,34 @@ def test_our_steps_on_a_device_that_lags_behind_its_host():
     assert [(part.name, part.ms) for part in speed.operators] == [("aten::mm", 9), ("aten::copy_", 2)]
 
 
+@pytest.mark.parametrize("on_a_device", [False, True])
+def test_one_slow_step_names_no_cause_and_three_do(on_a_device):
+    def trace(name, *times):
+        events, at = [mark("step", 0)], 0
+        for step, ms in enumerate(times):
+            if on_a_device:  # the host has launched all steps before the first ends
+                launch = [host("aten::mm", step, step + 0.5), *launched("k", step + 0.1, at, at + ms)]
+                events += [*launch, mark("step", step + 1)]
+            else:
+                events += [host("aten::mm", at, at + ms), mark("step", at + ms)]
+            at += ms
+        assert summarise_trace(write(name, events)).each_step_ms == list(times)
+        return name
+
+    baseline = trace("a.json", 10, 10, 10)
+    assert explained(baseline, trace("b.json", 10, 19, 10))["sentences"] == [
+        "The traced steps vary too much to tell b.json from a.json: 39 ms against 30 in 3 steps, ± 25."
+    ]
+    assert "100% of that is `aten::mm`" in explained(baseline, trace("b.json", 12, 13, 14))["sentences"][0]
+
+
+def test_a_loader_that_delivers_in_bursts_is_still_named():
+    steady = [host("aten::mm", 0, 10), *(mark("step", at) for at in (0, 10, 20, 30))]
+    waits = [*steady[:-1], mark("forward", 110), mark("step", 120)]
+    (sentence,) = explained(write("a.json", steady), write("b.json", waits))["sentences"]
+    assert "vary too much" in sentence and sentence.endswith("Most of the difference is waiting for data.")
+
+
 def test_other_kernels_for_one_operator_are_compared_as_that_operator_and_steps_with_steps():
     def attention(at, inner, ms):
         outer = host("aten::scaled_dot_product_attention", at, at + 2)

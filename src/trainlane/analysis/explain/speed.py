@@ -1,11 +1,15 @@
 """Where a step's time goes, and which parts of it make one job slower than another."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import Field
+
 from trainlane.analysis.explain.explained_job import ExplainedJob
 from trainlane.analysis.explain.operators import CallPath
+from trainlane.analysis.runs.intervals import deviation, t_95
 from trainlane.configs.errors import DamagedError
 from trainlane.core.records.contracts import Record, Stored
 from trainlane.core.records.explanation import Part, Speed
@@ -34,6 +38,8 @@ class TraceSummary(Stored):
 
     steps: int | None
     total_ms: float
+    each_step_ms: list[float] = Field(default_factory=list)
+    """Only our own capture marks where each step ends."""
     communication_ms: float
     copy_ms: float
     """It is part of the operators' time."""
@@ -91,7 +97,20 @@ def speed_of(ours: TraceSummary, baseline: TraceSummary | None = None, *, per_st
         return speed
     baseline_ms = baseline.total_ms * scale(baseline)
     gap = _largest_first([*_differences(paths(ours), paths(baseline), ())], step_ms - baseline_ms)
-    return speed.model_copy(update={"baseline_step_ms": round(baseline_ms, 6), "gap": gap})
+    noise_ms = _noise(ours.each_step_ms, baseline.each_step_ms)
+    if noise_ms is not None:
+        noise_ms = round(noise_ms * scale(ours) * len(ours.each_step_ms), 6)
+    return speed.model_copy(
+        update={"baseline_step_ms": round(baseline_ms, 6), "noise_ms": noise_ms, "gap": gap}
+    )
+
+
+def _noise(*sides: Sequence[float]) -> float | None:
+    """Return half the width of the 95% interval of the difference between two mean step times."""
+    if min(map(len, sides)) < 2:
+        return None
+    error = math.sqrt(sum(deviation(steps) ** 2 / len(steps) for steps in sides))
+    return t_95(sum(len(steps) - 1 for steps in sides)) * error
 
 
 def compare_speed(ours: ExplainedJob, baseline: ExplainedJob) -> dict[str, Speed]:

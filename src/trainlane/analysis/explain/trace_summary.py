@@ -1,8 +1,9 @@
 """Splitting a trace's time into operators, communication that is not hidden, data and the host."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from trainlane.analysis.explain.intervals import NEVER, Spans, Unclaimed
@@ -34,12 +35,14 @@ class _Split:
         self._marks = sorted(events.marks, key=lambda mark: mark[0])
         self._step_ends = [at for at, name, _ in self._marks if name == layout.STEP_MARK]
         self._is_ours = len(self._step_ends) > 1
+        self._step_of_launch = dict[int, int]()
         self._calls, self._busy = Counter[Operator](), Counter[Operator]()
 
     def of_device(self) -> TraceSummary:
         events, numbers = self._events, dict[Operator, int]()
         calls, too_late = self._launching_calls()
         kernels, collectives, copies, earlier_end = Spans(), Spans(), Spans(), 0
+        ends = self._step_ends.copy()  # of each step, on the device too
         for spans, kept in (
             (events.kernels, kernels),
             (events.collective_kernels, collectives),
@@ -49,6 +52,8 @@ class _Split:
                 if calls and launch not in calls:
                     earlier_end = earlier_end if launch in too_late else max(earlier_end, end)
                     continue
+                if step := self._step_of_launch.get(launch):
+                    ends[step] = max(ends[step], end)
                 call = calls.get(launch) or Call(_NO_OPERATOR)
                 if kept is collectives or call.operator.is_collective:
                     collectives.add(start, end)
@@ -66,7 +71,7 @@ class _Split:
         copy = time.claim(copies)
         data = time.claim(events.loading).total() + time.claim(self._between_passes()).total()
         exposed = Counter({by_number[number]: ns for number, ns in (compute + copy).items()})
-        return self._summary(last - first, exposed, communication, copy.total(), data)
+        return self._summary([first, *ends[1:-1], last], exposed, communication, copy.total(), data)
 
     def of_host(self) -> TraceSummary:
         """With no device, the work is that of the thread which trains: each operator's own time."""
@@ -94,7 +99,7 @@ class _Split:
         communication, by_number = time.claim(events.collectives).total(), list(numbers)
         self._busy.update({by_number[number]: ns for number, ns in time.claim(functions).items()})
         data += time.claim(self._between_passes()).total()
-        return self._summary(last - first, self._busy, communication, 0, data)
+        return self._summary([first, *self._step_ends[1:-1], last], self._busy, communication, 0, data)
 
     def _launching_calls(self) -> tuple[dict[int, Call | None], set[int]]:
         """Return the operator of each launch within the traced steps, and the launches after those."""
@@ -110,6 +115,8 @@ class _Split:
                     too_late.add(launch)
                 elif at >= first:
                     calls[launch] = call if start <= at else None
+                    if self._is_ours:
+                        self._step_of_launch[launch] = bisect_left(self._step_ends, at)
         return calls, too_late
 
     def _between_passes(self) -> Iterator[tuple[int, int, int]]:
@@ -124,11 +131,14 @@ class _Split:
             call.is_counted = True
 
     def _summary(
-        self, total: int, exposed: Counter[Operator], communication: int, copy: int, data: int
+        self, bounds: list[int], exposed: Counter[Operator], communication: int, copy: int, data: int
     ) -> TraceSummary:
+        """`bounds` are the trace's start, and the end of each step that we marked, or else its own."""
+        each_step = [(end - start) / _NS_IN_MS for start, end in pairwise(accumulate(bounds, max))]
         return TraceSummary(
             steps=len(self._step_ends) - 1 if self._is_ours else len(self._events.profiler_steps) or None,
-            total_ms=total / _NS_IN_MS,
+            total_ms=(bounds[-1] - bounds[0]) / _NS_IN_MS,
+            each_step_ms=each_step if self._is_ours else [],
             communication_ms=communication / _NS_IN_MS,
             copy_ms=copy / _NS_IN_MS,
             data_ms=data / _NS_IN_MS,

@@ -40,9 +40,15 @@ def speed_sentence(speed: Speed, name: str, baseline: str | None, unit: str = "a
         absent = f" The baseline {baseline} has no trace to compare with." if baseline else ""
         return f"{name} takes {_ms(speed.step_ms)} ms{per}{_shares(speed.parts, 0.005)}.{absent}"
     difference = speed.step_ms - speed.baseline_step_ms
-    if _is_even(speed):
-        both = f"{_ms(speed.step_ms)} ms against {_ms(speed.baseline_step_ms)}"
+    both = f"{_ms(speed.step_ms)} ms against {_ms(speed.baseline_step_ms)}"
+    if abs(difference) <= _NOISE * speed.baseline_step_ms:
         return f"{name} takes about as long{per} as {baseline}: {both}."
+    if _is_noise(speed):
+        # A loader with several workers delivers in bursts, so it may be the cause of the scatter too.
+        is_data = any(part.name == DATA and part.share > 0.5 for part in speed.gap[:1])
+        data = " Most of the difference is waiting for data." if is_data else ""
+        figures = f"{both}{per}, ± {_ms(speed.noise_ms or 0)}"
+        return f"The traced steps vary too much to tell {name} from {baseline}: {figures}.{data}"
     direction = "longer" if difference > 0 else "less"
     start = f"{name} takes {_ms(abs(difference))} ms {direction}{per} than {baseline}"
     causes = [part for part in speed.gap if part.share > 0]
@@ -99,13 +105,14 @@ def _with_the_rest(gap: Sequence[Part]) -> list[Part]:
     return [*gap[:_ROWS], Part(name=f"{len(rest):,} others", ms=ms, share=share)]
 
 
-def _is_even(speed: Speed) -> bool:
-    baseline_ms = speed.baseline_step_ms
-    return baseline_ms is not None and abs(speed.step_ms - baseline_ms) <= _NOISE * baseline_ms
+def _is_noise(speed: Speed) -> bool:
+    if (baseline_ms := speed.baseline_step_ms) is None:
+        return False
+    return abs(speed.step_ms - baseline_ms) <= max(_NOISE * baseline_ms, speed.noise_ms or 0)
 
 
 def _share(part: Part, speed: Speed) -> str:
-    return "-" if _is_even(speed) else f"{round(part.share * 100):,}%"
+    return "-" if _is_noise(speed) else f"{round(part.share * 100):,}%"
 
 
 def _shares(parts: Sequence[Part], least: float) -> str:

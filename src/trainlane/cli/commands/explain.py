@@ -49,7 +49,7 @@ def command(
         print_styled(("\n" if number else "") + one_line(why.title, _LONGEST_SENTENCE), bold=True)
         for sentence in why.sentences:
             click.echo(one_line(sentence, _LONGEST_SENTENCE))
-        for title, table in why.tables:
+        for title, table in (each for each in why.tables if each[1].rows):
             click.echo(f"\n{title}")
             print_table(*table.plain())
 

@@ -32,6 +32,8 @@ class Part(Record):
 class Speed(Record):
     step_ms: float
     baseline_step_ms: float | None = None
+    noise_ms: float | None = None
+    """The largest difference that the scatter of both sides' traced steps explains."""
     gap: list[Part] = Field(default_factory=list)
     """Largest first. They add up to the difference between the two steps."""
     parts: list[Part] = Field(default_factory=list)
