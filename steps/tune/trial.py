@@ -15,7 +15,7 @@ from trainlane.analysis.tuning.steady import FEWEST_STEPS, is_steady
 from trainlane.configs.plan import JobSpec
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import JOB_FOLDERS, STEPS_FILE, JobRequest
-from trainlane.core.records.results import Failure, JobResult, TrainState
+from trainlane.core.records.results import Failure, JobResult, Parity, TrainState
 from trainlane.core.records.tuning import TrialRecord
 from trainlane.core.redact import mask_record, secret_values
 from trainlane.steps.collect.contributions import FinishedJob, add_contributions
@@ -27,7 +27,7 @@ from trainlane.steps.train.supervisor.observer import MakeObserver, Observer, Ru
 TRIAL_VARIABLE = "TRAINLANE_TRIAL"
 NO_SPEED = "no-speed"
 _GRACE_PERIOD_S = 10  # nobody wants a trial's last checkpoint
-# Another split of the batch changes dropout and the order of samples. Parity judges the full run more finely.
+# Without `parity`, another split of the batch may change dropout and the order of samples.
 _LOSS_TOLERANCE = 0.1
 _REST = 10  # times as long as it took to read the logs
 
@@ -95,12 +95,12 @@ def judge(
         result = add_contributions(measure(job, result, lambda _: None).result, job, [probe_results])
     record = TrialRecord(params=values, outcome="measured", number=request.trial, metrics=_needed(result))
     measured = [each for each in earlier if each.outcome == "measured"]
-    failure = (
-        result.failure
-        or _flaw(result)
-        or _incomparable(result, record, measured)
-        or _other_loss(result, record, earlier[0] if earlier else record, folder_of)
-    )
+    failure = result.failure or _flaw(result) or _incomparable(result, record, measured)
+    if not failure and earlier and (parity := _parity(request, result, record, earlier[0], folder_of)):
+        record = record.model_copy(update={"loss_error": parity.deciding_error})
+        if parity.verdict == "differs":
+            error = format_error(parity.deciding_error)
+            failure = Failure(message=f"its loss differs from the first trial's by {error}")
     if failure is None:
         return record
     failure = mask_record(failure, secret_values(request.job.secrets))
@@ -145,10 +145,17 @@ def _incomparable(result: JobResult, record: TrialRecord, measured: Sequence[Tri
     return None
 
 
-def _other_loss(
-    result: JobResult, record: TrialRecord, first: TrialRecord, folder_of: Callable[[int], Path]
-) -> Failure | None:
-    """Refuse values that are fast because they train something else than the first trial's."""
+def _parity(
+    request: JobRequest,
+    result: JobResult,
+    record: TrialRecord,
+    first: TrialRecord,
+    folder_of: Callable[[int], Path],
+) -> Parity | None:
+    """Show values that are fast because they train something else than the first trial's.
+
+    The parity of the full runs cannot: the baseline may choose the same values.
+    """
     if first.outcome != "measured" or first.params == record.params:
         return None
 
@@ -157,12 +164,8 @@ def _other_loss(
             steps = read_step_table(file, ["loss"])
         return Trained("", result.model_copy(update={"metrics": trial.metrics}), steps)
 
+    tolerance, required = request.loss_tolerance or _LOSS_TOLERANCE, bool(request.loss_tolerance)
     try:
-        parity, _ = judge_parity(trained(record), trained(first), _LOSS_TOLERANCE, required=False)
+        return judge_parity(trained(record), trained(first), tolerance, required=required)[0]
     except FileNotFoundError:  # as of a benchmark, which has no steps
         return None
-    if parity.verdict != "differs":
-        return None
-    return Failure(
-        message=f"its loss differs from the first trial's by {format_error(parity.deciding_error)}"
-    )

@@ -144,6 +144,22 @@ def test_faster_values_that_train_wrongly_do_not_win(tmp_path, lines, reason):
     assert reason in tuning["trials"][1]["reason"]
 
 
+def test_values_that_move_the_loss_a_little_are_named_and_under_parity_do_not_win(tmp_path):
+    """Both chips would choose them, and then match each other."""
+    (tmp_path / "chip.yaml").write_text("{name: chip, extend: cpu}")
+    sweep = {"sweep": {"grid": {"accelerator": ["cpu", "./chip.yaml"]}, "parallel": 2}}
+    write(tmp_path, steps(loss="2.$((MBS == 2 ? 14 : 0))"), pipeline=sweep)
+    assert (
+        "MBS=2: tuning gained 14% in 2 trials, but moved the loss by 7.0%."
+        in trainlane("run", "p.yaml").stdout
+    )
+
+    job = job_of("run", "p.yaml", "--set=parity.tolerance=0.02")
+
+    assert (job["tuning"]["best"], job["metrics"]["loss"]) == ({"MBS": "1"}, 2)
+    assert job["tuning"]["trials"][1]["reason"] == "its loss differs from the first trial's by 7.00%"
+
+
 @pytest.mark.parametrize(
     ("line", "cause", "tried"),
     [(OUT_OF_MEMORY, "device-oom", 1), ("exit 3", None, 3), ("echo hello", "no-speed", 1)],

@@ -23,6 +23,7 @@ def tuning_of(space: Space, records: Sequence[TrialRecord], own: Mapping[str, st
             outcome=each.outcome,
             speed=basis.speed(each.metrics) if basis and each.outcome == "measured" else None,
             reason=each.reason,
+            loss_error=each.loss_error,
         )
         for each in records
     ]

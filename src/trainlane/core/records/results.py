@@ -196,6 +196,8 @@ class Trial(Record):
     outcome: Literal["measured", "does-not-fit", "failed", "skipped"]
     speed: float | None = None
     reason: str | None = None
+    loss_error: float | None = None
+    """Of its loss against the first trial's, as a share, if the two can be compared."""
 
 
 class Tuning(Record):

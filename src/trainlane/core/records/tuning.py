@@ -50,4 +50,4 @@ def choice_file(request: JobRequest) -> str:
     }
     revisions = {variable: given.revision for variable, given in request.inputs.items()}
     job = request.job.model_dump(include=_DECISIVE)
-    return f"tuned/{digest([job, inputs, revisions])[:16]}.json"
+    return f"tuned/{digest([job, inputs, revisions, request.loss_tolerance])[:16]}.json"
