@@ -10,7 +10,7 @@ from tests.support.laptop import laptop, trainlane  # noqa: F401
 from trainlane.analysis.report.answer import answer_of
 from trainlane.analysis.report.page import page
 from trainlane.analysis.report.render import render
-from trainlane.core.records.results import Finding, RunResult, Trial, Tuning
+from trainlane.core.records.results import Finding, InputRevision, RunResult, Trial, Tuning
 from trainlane.steps.report.argo_outputs import bounded_summary
 from trainlane.steps.report.notify import message
 
@@ -134,6 +134,55 @@ def test_several_pipelines_give_one_table_and_a_mean_over_those_that_all_ran(tmp
         ["100%", "failed (device-oom)"],
         ["100%", "50% (49 to 51)"],
     ]
+
+
+def test_a_chip_with_no_rank_anywhere_leaves_the_others_their_mean(tmp_path):
+    points = [chip("a", 1000), chip("b", 500), chip("c", 9000, loss=5)]
+    results = [
+        finish(tmp_path / name, points[:count], name).model_copy(update={"pipeline": name})
+        for name, count in {"sft": 3, "dpo": 2}.items()
+    ]
+
+    answer = answer_of(joined(results))
+
+    assert answer.lines[1:] == [
+        "b: 50% (49 to 51) of a's speed over 2 workloads, same loss",
+        "c: no mean; in sft/train, not ranked: its loss differs; in dpo/train, did not run",
+    ]
+    assert answer.table.plain()[1][-1][1:] == ["100%", "50% (49 to 51)", "-"]
+
+
+def code(revision):
+    return {"inputs": {"SRC": InputRevision(source="./src", revision=revision)}}
+
+
+@pytest.mark.parametrize(
+    ("second", "speed", "settings"),
+    [
+        (code("old"), "1,500", "1×1: not tuned"),
+        (code("new"), "2,000", "1×1 run=r2: the best of its 2 points"),
+        (code("old") | {"command": "train --fused"}, "2,000", "1×1 run=r2: the best of its 2 points"),
+        (code("old") | tuned(2, MBS="8"), "2,000", "1×1 run=r2 MBS=8: the best of its 2 points, and tuning"),
+    ],
+)
+def test_two_runs_are_repeats_only_if_they_ran_the_same_way(tmp_path, second, speed, settings):
+    runs = [
+        finish(tmp_path / "1", [chip("a", 1000, result=code("old")), chip("b", 500)], "r1"),
+        finish(tmp_path / "2", [chip("a", 2000, result=second)], "r2"),
+    ]
+    answer = answer_of(joined(runs))
+    assert answer.lines[0] == f"a: the reference, {speed} tokens/s/device"
+    assert answer.assumptions[0].startswith(f"a ran at {settings}")
+
+
+@pytest.mark.parametrize("revision", ["old", "new"])
+def test_it_says_when_the_chips_got_other_code(tmp_path, revision):
+    runs = [
+        finish(tmp_path / "1", [chip("a", 1000, result=code("old"))], "r1"),
+        finish(tmp_path / "2", [chip("b", 500, result=code(revision))], "r2"),
+    ]
+    said = "The chips did not get the same SRC." in answer_of(joined(runs)).assumptions
+    assert said == (revision == "new")
 
 
 def test_a_summary_that_lacks_the_best_point_still_has_the_whole_answer(tmp_path):

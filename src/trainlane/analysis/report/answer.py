@@ -46,7 +46,9 @@ def answer_of(result: RunResult) -> Answer:
         return Answer()
     reference = reference_of(workloads)
     chips = list(dict.fromkeys([reference, *(chip for each in workloads for chip in each.chips)]))
-    common = [each for each in workloads if all(each.speed(chip, reference) for chip in chips)]
+    # A chip that has no speed anywhere must not take the mean from the others.
+    compared = [chip for chip in chips if any(each.speed(chip, reference) for each in workloads)]
+    common = [each for each in workloads if all(each.speed(it, reference) for it in (reference, *compared))]
     if len(workloads) == 1:
         lines = [f"{chip}: {_in_one(workloads[0], chip, reference)}" for chip in chips]
     else:
@@ -55,7 +57,7 @@ def answer_of(result: RunResult) -> Answer:
     absent = dict.fromkeys(point.accelerator for point in result.points if point.accelerator not in ran)
     return Answer(
         [*lines, *(f"{chip}: did not run here" for chip in absent if chip not in chips)],
-        [*_settings(workloads), *_prices(workloads), *_method(workloads)],
+        [*_settings(workloads), *_unlike_inputs(workloads), *_prices(workloads), *_method(workloads)],
         _table(workloads, common, chips) if len(workloads) > 1 else None,
     )
 
@@ -77,6 +79,8 @@ def _in_several(workloads: Sequence[Workload], common: Sequence[Workload], chip:
     """The mean hides no workload in which the chip has no rank."""
     if chip == reference:
         parts = ["the reference", *_remarks([it.chips[chip] for it in common], reference, is_reference=True)]
+    elif not any(each.speed(chip, reference) for each in workloads):
+        parts = ["no mean"]
     elif common:
         parts = _compared(common, chip, reference)
         count = f"{len(common)} of " * (len(common) < len(workloads)) + counted(len(workloads), "workload")
@@ -163,11 +167,14 @@ def _table(workloads: Sequence[Workload], common: Sequence[Workload], chips: Seq
             return Cell(f"{reference} has no rank", True, tone="unknown")
         return Cell(_why_not(standing), True, tone="failed" if standing else "unknown")
 
+    def mean_cell(chip: str) -> Cell:
+        ratios = [ratio for each in common if (ratio := each.speed(chip, reference))]
+        return speed_cell(mean_ratio(ratios), chip, []) if ratios else Cell("-", True)
+
     rows = [[Cell(each.name), *(cell(each, chip) for chip in chips)] for each in workloads]
     if common:
-        means = (mean_ratio([it for each in common if (it := each.speed(chip, reference))]) for chip in chips)
         title = Cell("Geometric mean", note=f"({len(common)} of {len(workloads)})")
-        rows.append([title, *(speed_cell(mean, chip, []) for mean, chip in zip(means, chips, strict=True))])
+        rows.append([title, *map(mean_cell, chips)])
     return Table([f"Speed per device, of {reference}'s", *chips], rows)
 
 
@@ -189,6 +196,17 @@ def _effort(standing: Standing) -> str:
         caveat = None if tuning.same_work else describe_basis(tuning)
         parts.append(describe_gain(tuning) + (f"; {caveat}" if caveat else ""))
     return ", and ".join(parts) or "not tuned"
+
+
+def _unlike_inputs(workloads: Sequence[Workload]) -> Iterator[str]:
+    """Runs that are joined pinned their code, model and data separately."""
+    for workload in workloads:
+        used = [each.best.representative[1].inputs for each in workload.chips.values() if each.best]
+        names = dict.fromkeys(name for inputs in used for name in inputs)
+        revisions = {name: {it[name].revision for it in used if name in it} - {None} for name in names}
+        if unlike := [name for name in names if len(revisions[name]) > 1]:
+            where = f" in {workload.name}" * (len(workloads) > 1)
+            yield f"The chips did not get the same {', '.join(unlike)}{where}."
 
 
 def _prices(workloads: Sequence[Workload]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from itertools import filterfalse
 from pydantic import Field
 
 from trainlane.analysis.metrics.nonfinite import NAN_LOSS
+from trainlane.analysis.runs.environment import differences, whole_environment
 from trainlane.analysis.runs.formatting import (
     COLUMNS,
     LARGEST,
@@ -135,15 +136,21 @@ class Row(SeriesKey):
 
 
 def rows_of(result: RunResult) -> list[Row]:
-    """Return the run's rows in plan order. A `once` job that points share is one row with one result."""
-    rows: dict[str, Row] = {}
+    """Return the run's rows in plan order. A `once` job that points share is one row with one result.
+
+    Joined runs that ran a series in different ways are no repeats: each way is a row, named by its `run`.
+    """
+    rows: list[Row] = []
+    by_series: dict[str, list[Row]] = {}
     out = _disqualified(result)
     for point in result.points:
         for own_name, job in point.jobs.items():
             name = f"{point.pipeline}/{own_name}" if point.pipeline else own_name
             key = series_id(name, job)
-            if key not in rows:
-                rows[key] = Row(
+            ways = by_series.setdefault(key, [])
+            row = next((each for each in ways if _is_repeat(each, point.id, job)), None)
+            if row is None:
+                row = Row(
                     series=key,
                     job=name,
                     accelerator=job.accelerator,
@@ -152,10 +159,27 @@ def rows_of(result: RunResult) -> list[Row]:
                     params=settings(own_name, job.params),
                     disqualified=out.get((point.pipeline, job.accelerator)),
                 )
-            if not (job.once and job in rows[key].results):
-                rows[key].points.append(point.id)
-                rows[key].results.append(job)
-    return list(rows.values())
+                ways.append(row)
+                rows.append(row)
+            if not (job.once and job in row.results):
+                row.points.append(point.id)
+                row.results.append(job)
+    for row in (row for row in rows if len(by_series[row.series]) > 1):
+        row.params["run"] = _run_of(row.points[0])
+    return rows
+
+
+def _is_repeat(row: Row, point: str, job: JobResult) -> bool:
+    def way(result: JobResult) -> dict[str, str]:
+        tuned = result.tuning.best if result.tuning else {}
+        return whole_environment(result, None) | {"tuned to": format_params(tuned, sorted(tuned))}
+
+    return _run_of(row.points[-1]) == _run_of(point) or not differences(way(row.results[0]), way(job))
+
+
+def _run_of(point: str) -> str:
+    """Only where runs are joined does a point have its run's name before it."""
+    return point.rpartition("/")[0]
 
 
 def by_job(rows: Iterable[Row]) -> dict[str, list[Row]]:
