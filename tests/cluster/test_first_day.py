@@ -97,6 +97,7 @@ def test_one_pod_names_the_volume_the_key_and_what_is_not_admitted(site):
     assert ppu.startswith("failed admission: a job on ppu-810e is refused: violates PodSecurity")
 
 
+@pytest.mark.slow
 def test_a_step_that_is_refused_fails_once(site):
     site.trainlane("install")
     limit_memory(site, "1Gi")
