@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import atexit
-import json
 import os
 import sys
 from typing import Any, Callable
@@ -13,7 +12,7 @@ from .. import layout
 from ..steps.intercept import After, Interceptor
 from ..steps.journal import is_lasting
 from ..steps.readback import is_capturing
-from . import attempt_folder
+from . import attempt_folder, write_json
 from .fingerprints import unnoticed
 from .layer_record import layer_record
 from .module_calls import MOST_CALLS, Pass, has_compiled
@@ -147,7 +146,4 @@ class LayerWatch:
             self._torch.nn.Module.__call__ = self._plain_call
 
     def _save(self, suffix: str, document: dict[str, Any]) -> None:
-        path = f"{attempt_folder()}/{self._find_rank()[0]}-{self._pid}{suffix}"
-        with open(path + ".tmp", "w", encoding="ascii") as file:
-            file.write(json.dumps(document, separators=(",", ":")))
-        os.replace(path + ".tmp", path)
+        write_json(f"{attempt_folder()}/{self._find_rank()[0]}-{self._pid}{suffix}", document)

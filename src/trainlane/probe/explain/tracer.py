@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import _thread
 import atexit
-import json
 import os
 import sys
 import time
@@ -16,7 +15,7 @@ from typing import Any, Callable
 
 from .. import layout
 from ..steps.intercept import Interceptor
-from . import attempt_folder
+from . import attempt_folder, write_json
 from .profilers import Profiler, before_other_profilers, is_profiling, start_profiler
 
 _GIVE_WAY_S = 60
@@ -124,9 +123,7 @@ class Tracer:
         """`TraceState` in the analysis describes the file."""
         self._state.update(changes)
         if self._stem:
-            with open(self._stem + ".tmp", "w", encoding="ascii") as file:
-                file.write(json.dumps(self._state))
-            os.replace(self._stem + ".tmp", self._stem + layout.TRACE_STATE)
+            write_json(self._stem + layout.TRACE_STATE, self._state)
 
     def _is_own_thread(self) -> bool:
         return self._thread == _thread.get_ident() and self._pid == os.getpid()
