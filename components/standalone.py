@@ -90,7 +90,7 @@ def _staging(step: str, cluster: Cluster) -> Container:
             _optional("extract", "true unpacks an archive.", "false"),
         ],
         outputs=[output("path", "The staged folder."), output("revision", "The commit or listing digest.")],
-        values={"bundle": bundle_codec.encode(Bundle(pipeline={}, profiles={}, cluster=cluster))},
+        values={"bundle": bundle_codec.encode_cluster(cluster)},
         secrets=staging_secrets(cluster),
         resources=STAGING,
     )

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from hera.workflows import Workflow
-from hera.workflows import models as m
-
 from trainlane.components import container
 from trainlane.components.plain_pod import plain_pod
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
@@ -13,6 +10,7 @@ from trainlane.configs.plan import Bundle
 from trainlane.configs.resolve.resolver import resolve
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records import bundle_codec
+from trainlane.pipelines.argo.volume_task import one_pod_workflow
 from trainlane.pipelines.job_preview import job_manifests
 from trainlane.steps.prepare import trial
 from trainlane.steps.train.backends.choose import choose_platform
@@ -21,9 +19,8 @@ _KEPT_S = 60
 
 
 def trial_workflow(cluster: Cluster) -> dict[str, Any]:
-    """Return the Workflow, which Argo deletes soon after its end. It has no pipeline, so it is not a run."""
     values = {
-        "bundle": bundle_codec.encode(Bundle(pipeline={}, profiles={}, cluster=cluster)),
+        "bundle": bundle_codec.encode_cluster(cluster),
         "candidates": trial.encode(candidates(cluster)),
     }
     step = container.step_container(
@@ -34,15 +31,7 @@ def trial_workflow(cluster: Cluster) -> dict[str, Any]:
         secrets=[(cluster.secrets.storage, None)],
     )
     step.retry_strategy = None
-    workflow = Workflow(
-        generate_name="trainlane-doctor-",
-        namespace=cluster.namespace,
-        service_account_name=cluster.service_account,
-        entrypoint=step.name,
-        templates=[step],
-        ttl_strategy=m.TTLStrategy(seconds_after_completion=_KEPT_S),
-    )
-    return dict(workflow.to_dict())
+    return one_pod_workflow("doctor", step, cluster, _KEPT_S)
 
 
 def candidates(cluster: Cluster) -> trial.Candidates:

@@ -7,7 +7,6 @@ from hera.workflows import Container, CronWorkflow, Workflow
 from hera.workflows import models as m
 
 from trainlane.components.container import step_container
-from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records import bundle_codec
 from trainlane.steps.entrypoint.context import steps_command
@@ -27,13 +26,19 @@ def volume_task(
     kept_s: int,
     with_store: bool = False,
 ) -> dict[str, Any]:
+    return one_pod_workflow(
+        name, _container(name, arguments, cluster, read_only, with_store), cluster, kept_s
+    )
+
+
+def one_pod_workflow(name: str, step: Container, cluster: Cluster, kept_s: int) -> dict[str, Any]:
     """Return the Workflow. Argo deletes it `kept_s` after its end. It has no pipeline, so it is not a run."""
     workflow = Workflow(
         generate_name=f"trainlane-{name}-",
         namespace=cluster.namespace,
         service_account_name=cluster.service_account,
-        entrypoint=name,
-        templates=[_container(name, arguments, cluster, read_only, with_store)],
+        entrypoint=step.name,
+        templates=[step],
         ttl_strategy=m.TTLStrategy(seconds_after_completion=kept_s),
     )
     return dict(workflow.to_dict())
@@ -66,11 +71,10 @@ def _container(
     name: str, arguments: Sequence[str], cluster: Cluster, read_only: bool, with_store: bool
 ) -> Container:
     """`with_store` adds the cluster's settings and storage keys."""
-    site = bundle_codec.encode(Bundle(pipeline={}, profiles={}, cluster=cluster))
     container = step_container(
         name,
         cluster,
-        values={"bundle": site} if with_store else {},
+        values={"bundle": bundle_codec.encode_cluster(cluster)} if with_store else {},
         secrets=[(cluster.secrets.storage, None)] if with_store else [],
     )
     container.command, container.retry_strategy = steps_command(*arguments), None

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from trainlane.configs.errors import InputError
 from trainlane.configs.plan import BUNDLE_FORMAT, EXPLAIN_STEPS, Bundle
 from trainlane.configs.resolve.overrides import mapping, names_a_param
+from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.version import VERSION
 from trainlane.core.records.labels import submitter
 
@@ -35,6 +36,11 @@ def encode(bundle: Bundle) -> str:
             "move long commands into a folder under `code`, and give the cluster a `store`"
         )
     return encoded
+
+
+def encode_cluster(cluster: Cluster) -> str:
+    """Return a bundle with no pipeline, for a step that needs only the cluster's settings."""
+    return encode(Bundle(pipeline={}, profiles={}, cluster=cluster))
 
 
 def decode(encoded: str) -> Bundle:
