@@ -307,10 +307,11 @@ def _load(pod: StepContext) -> LoadedPipeline:
 
 def _workflow(pod: StepContext) -> dict[str, Any]:
     from trainlane.core.kube.client import Kube
+    from trainlane.core.kube.workflow import API_VERSION, PLURAL
 
     kube = Kube()
     try:
-        found = kube.get("argoproj.io/v1alpha1", "workflows", str(pod.owner.workflow), kube.namespace)
+        found = kube.get(API_VERSION, PLURAL, str(pod.owner.workflow), kube.namespace)
     except TransientError as error:
         raise TryAgainError(str(error)) from None
     if found is None:

@@ -1,6 +1,5 @@
 """Builds the steps' image of this installation on a base image, and pushes it."""
 
-import hashlib
 import json
 import os
 import tempfile
@@ -19,6 +18,7 @@ from trainlane.configs.schema.pod_patch import STEPS_UID
 from trainlane.configs.version import VERSION
 from trainlane.core.atomic import write_json
 from trainlane.core.http.response import expected_shape
+from trainlane.core.records.contracts import digest
 from trainlane.steps.staging.progress import progress_bar
 
 PLATFORMS = tuple(f"linux/{architecture}" for architecture in wheels.MACHINES)
@@ -228,7 +228,7 @@ class _Build:
 
 
 def _digest_of(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
+    return digest(value)[:24]
 
 
 def _move(

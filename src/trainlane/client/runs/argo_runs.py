@@ -21,7 +21,7 @@ from trainlane.client.runs.job_states import ArgoJobs, JobSpecs, JobState
 from trainlane.client.runs.logs import Emit, Selection, show_pod_logs, show_stored_logs
 from trainlane.client.runs.protocol import Log, RunningJob, Runs
 from trainlane.client.runs.stalls import Stalls
-from trainlane.client.runs.states import RunState, global_output, run_state
+from trainlane.client.runs.states import RunState, global_output, is_picked_up, run_state
 from trainlane.client.runs.stored_runs import StoredRuns, check_name
 from trainlane.configs.errors import InputError, TrainlaneError, TransientError, WorkError
 from trainlane.configs.schema.cluster import Cluster
@@ -200,7 +200,7 @@ class ArgoRuns(Runs):
         if cleaned or state.status == "succeeded" or not (state.workflow and state.pipeline):
             return []
         workflow = self.transport.get("Workflow", state.workflow)
-        if workflow is None or not (workflow.get("status") or {}).get("phase"):
+        if workflow is None or not is_picked_up(workflow):
             return []
         if state.steps and not any(step.job for step in state.steps):
             return []

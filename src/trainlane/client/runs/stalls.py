@@ -1,13 +1,12 @@
 """Notices a Workflow that Argo would leave waiting for ever. Nothing here does I/O."""
 
-import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from trainlane.client.runs.states import RunState, StepState
 from trainlane.configs.errors import WorkError
-from trainlane.core.kube.refusals import BAD_IMAGE, FINAL_ANSWER, PULLING
+from trainlane.core.kube.refusals import BAD_IMAGE, PULLING, is_final, registry_answer
 
 IMAGE_FIX = "push it with `trainlane image push`, or correct `image` and `pull_secrets` in the cluster file"
 # A pull secret that a cloud's helper injects can be a few seconds late.
@@ -62,10 +61,10 @@ class Stalls:
             return None
         # The kubelet alternates between the registry's answer and "Back-off pulling image".
         cause = self._causes[step.id] = max(self._causes.get(step.id, ""), error, key=len)
-        is_final = cause.startswith(BAD_IMAGE) or FINAL_ANSWER.search(cause)
-        if self._lasted_s(step.id) < (_REFUSED_PULL_S if is_final else _FAILING_PULL_S):
+        reason, _, said = cause.partition(": ")
+        if self._lasted_s(step.id) < (_REFUSED_PULL_S if is_final(reason, said) else _FAILING_PULL_S):
             return None
-        cause = re.sub(r'^\w+: (Back-off pulling image "[^"]*": ErrImagePull: )?', "", cause)
+        cause = registry_answer(said) or said or reason
         return replace(step, status="failed", message=f"cannot pull the steps' image: {cause}; {IMAGE_FIX}")
 
     def _stop_is_stuck(self, state: RunState, unfinished: list[StepState]) -> bool:

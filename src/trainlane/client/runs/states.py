@@ -8,7 +8,7 @@ from typing import Any, Literal
 from trainlane.configs.errors import InputError
 from trainlane.configs.plan import Origin
 from trainlane.core import clock
-from trainlane.core.kube.objects import own_message
+from trainlane.core.kube.objects import dig, own_message
 from trainlane.core.records.contracts import EXIT_BAD_INPUT, EXIT_FAILED, PIPELINE_LABEL, RUN_LABEL, step_name
 from trainlane.core.records.labels import origin_of
 
@@ -25,7 +25,7 @@ NO_CONTROLLER = "no Argo controller has picked it up"
 CONTROLLER_FIX = (
     "check that one runs and serves this namespace, and that ARGO_INSTANCEID is its instance id, if any"
 )
-_PICK_UP_S = 20
+PICK_UP_S = 20
 _Node = Mapping[str, Any]
 
 
@@ -114,15 +114,20 @@ class RunState:
             raise InputError(f"{self.run} is still {self.status}; wait, or `trainlane stop {self.run}`")
 
 
+def is_picked_up(workflow: Mapping[str, Any]) -> bool:
+    """Return whether a controller has begun on the Workflow."""
+    return bool(dig(workflow, "status", "phase"))
+
+
 def run_state(workflow: Mapping[str, Any], url: str | None = None) -> RunState:
     metadata, status = workflow["metadata"], workflow.get("status") or {}
     labels = metadata.get("labels") or {}
     run_status = _STATUSES.get(status.get("phase", ""), "pending")
-    is_untouched = not status.get("phase")
+    is_untouched = not is_picked_up(workflow)
     if (run_status == "failed" or is_untouched) and (workflow.get("spec") or {}).get("shutdown"):
         run_status = "stopped"
     message, created_at = status.get("message"), metadata.get("creationTimestamp")
-    if is_untouched and created_at and clock.seconds_between(created_at, None) > _PICK_UP_S:
+    if is_untouched and created_at and clock.seconds_between(created_at, None) > PICK_UP_S:
         message = message or f"{NO_CONTROLLER}; {CONTROLLER_FIX}"
     return RunState(
         run=labels.get(RUN_LABEL, metadata["name"]),

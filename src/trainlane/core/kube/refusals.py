@@ -30,7 +30,7 @@ FULL_QUOTA = "exceeded quota"
 PULLING = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
 BAD_IMAGE = ("InvalidImageName", "ErrImageNeverPull")
 # Answers that asking again will not change.
-FINAL_ANSWER = re.compile(
+_FINAL_ANSWER = re.compile(
     r"not found|manifest unknown|denied|unauthorized|no basic auth|no match for platform|couldn't find key"
     r"|runAsNonRoot",
     re.I,
@@ -40,6 +40,16 @@ FINAL_ANSWER = re.compile(
 def fix_for(message: str) -> str | None:
     """Return the fix for a lasting refusal of a pod, or None if the message is of another kind."""
     return next((fix for pattern, fix in _FIXES.items() if re.search(pattern, message)), None)
+
+
+def is_final(reason: str, message: str) -> bool:
+    """Return whether a container that waits for this reason will never start."""
+    return reason in BAD_IMAGE or bool(_FINAL_ANSWER.search(message))
+
+
+def registry_answer(message: str) -> str:
+    """Return a kubelet's message on a pull without its note that it backs off, which may be all of it."""
+    return re.sub(r'^Back-off pulling image "[^"]*"(: ErrImagePull: )?', "", message)
 
 
 def exceeds_whole_quota(message: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trainlane.core import clock
 from trainlane.core.kube.client import Object, dig
-from trainlane.core.kube.refusals import BAD_IMAGE, FINAL_ANSWER, PULLING
+from trainlane.core.kube.refusals import BAD_IMAGE, PULLING, is_final, registry_answer
 from trainlane.core.records.results import Failure
 from trainlane.steps.train import causes
 
@@ -72,13 +72,13 @@ def obstacle(pod: Object, node: int | None) -> tuple[Failure, bool] | None:
         waiting = dig(status, "state", "waiting") or {}
         reason, text = waiting.get("reason"), waiting.get("message", "")
         if reason in (*PULLING, *BAD_IMAGE):
-            text = re.sub(r'^Back-off pulling image "[^"]*"(: ErrImagePull: )?', "", text)
+            text = registry_answer(text)
             found = causes.failure("image-pull", f"cannot pull {status['image']}: {text}".rstrip(": "), node)
         elif reason in _CANNOT_CREATE:
             found = causes.failure("cannot-start", text, node)
         else:
             continue
-        return found, reason in BAD_IMAGE or bool(FINAL_ANSWER.search(text))
+        return found, is_final(reason, text)
     return None
 
 

@@ -9,7 +9,15 @@ from trainlane.client.admin.doctor.check_result import CheckResult
 from trainlane.client.argo.connection import connect
 from trainlane.client.argo.transport import Manifest, Transport
 from trainlane.client.runs.stalls import IMAGE_FIX, Stalls
-from trainlane.client.runs.states import CONTROLLER_FIX, NO_CONTROLLER, RunState, global_output, run_state
+from trainlane.client.runs.states import (
+    CONTROLLER_FIX,
+    NO_CONTROLLER,
+    PICK_UP_S,
+    RunState,
+    global_output,
+    is_picked_up,
+    run_state,
+)
 from trainlane.configs.errors import TrainlaneError, WorkError
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.kube import refusals
@@ -19,7 +27,7 @@ from trainlane.steps.prepare import trial
 from trainlane.steps.prepare.requirements import claim_gap
 from trainlane.steps.train.backends.kubernetes import wait_reason
 
-PICK_UP_S, START_S, TIMEOUT_S = 20, 120, 300
+START_S, TIMEOUT_S = 120, 300
 POLL_S = 0.5
 Named = tuple[str, CheckResult]
 
@@ -38,7 +46,7 @@ def trial_run(cluster: Cluster, kube: Kube | None) -> Iterator[Named]:
     finally:
         with suppress(TrainlaneError):
             workflow = _get(transport, name)
-            if not _is_picked_up(workflow):
+            if not is_picked_up(workflow):
                 transport.delete("Workflow", name)
             elif not run_state(workflow).ended:
                 transport.stop(name, terminate=True)
@@ -46,7 +54,7 @@ def trial_run(cluster: Cluster, kube: Kube | None) -> Iterator[Named]:
 
 def _follow(transport: Transport, name: str, cluster: Cluster, kube: Kube | None) -> Iterator[Named]:
     began, stalls = time.monotonic(), Stalls()
-    while not _is_picked_up(workflow := _get(transport, name)):
+    while not is_picked_up(workflow := _get(transport, name)):
         if time.monotonic() - began > PICK_UP_S:
             problem = f"a Workflow has waited for {PICK_UP_S} s, and {NO_CONTROLLER}"
             yield "controller", CheckResult("failed", problem, CONTROLLER_FIX)
@@ -99,10 +107,6 @@ def _get(transport: Transport, name: str) -> Manifest:
     if workflow := transport.get("Workflow", name):
         return workflow
     raise WorkError(f"the Workflow {name} was deleted")
-
-
-def _is_picked_up(workflow: Manifest) -> bool:
-    return bool((workflow.get("status") or {}).get("phase"))
 
 
 def _message(state: RunState) -> str:
