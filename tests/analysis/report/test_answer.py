@@ -113,6 +113,19 @@ def test_step_times_are_not_compared_where_tuning_may_have_changed_the_work(tmp_
     assert (answer_of(unlike).lines[1], unlike.rankings) == ("b: no speed that can be compared", [])
 
 
+def test_a_baseline_that_was_tuned_is_not_taken_to_do_the_work_of_the_files_values(tmp_path):
+    def timed(name, seconds, size, steps):
+        lines = (json.dumps({"step": step, "loss": 2, "step_time_s": seconds}) for step in range(1, steps))
+        result = {"tuning": Tuning(best={"MBS": size})}
+        return Trained(
+            ["\n".join(lines) + "\n"], job={"accelerator": name}, params={"MBS": "8"}, result=result
+        )
+
+    result = finish(tmp_path, [timed("a", 1, "2", 41), timed("b", 2, "8", 11)])
+
+    assert (answer_of(result).lines[1], result.rankings) == ("b: no speed that can be compared", [])
+
+
 def test_several_pipelines_give_one_table_and_a_mean_over_those_that_all_ran(tmp_path):
     failed = Trained(["x"], "failed", OUT_OF_MEMORY, job={"accelerator": "b"})
     others = {"sft": chip("b", 250, 4), "dpo": chip("b", 1000, 4), "moe": failed}

@@ -62,18 +62,18 @@ def having(rows: Sequence[Row], metric: str) -> list[Row]:
 
 def fair_speed(rows: Sequence[Row]) -> str | None:
     """Return the speed to rank by. One that is not per device counts only if scale and params are equal."""
-    is_same_work = len({(row.total_devices, *sorted(_work_of(row).items())) for row in rows}) == 1
+    losses_match = all(row.parity in (None, "matches") for row in rows if row.measured)
+    works = {(row.total_devices, *sorted(_work_of(row, losses_match).items())) for row in rows}
     speed = common_speed(rows)
-    is_fair = is_same_work or (speed != "step_time_s" and len({row.total_devices for row in rows}) == 1)
+    is_fair = len(works) == 1 or (speed != "step_time_s" and len({row.total_devices for row in rows}) == 1)
     return per_device_metric(rows) or (speed if is_fair else None)
 
 
-def _work_of(row: Row) -> dict[str, str]:
-    """Tuned values count, unless the trials' batches or a loss that matches show that they keep the work."""
+def _work_of(row: Row, losses_match: bool) -> dict[str, str]:
+    """Tuned values count, unless the trials' batches or the chips' losses show that they keep the work."""
     tuning = row.representative[1].tuning
-    if tuning is None or tuning.same_work is None:
-        return row.params if row.parity in (None, "matches") else row.ran_at
-    return row.params if tuning.same_work else row.ran_at
+    is_kept = losses_match if tuning is None or tuning.same_work is None else tuning.same_work
+    return row.params if is_kept else row.ran_at
 
 
 def ranked(rows: Sequence[Row], metric: str, noises: Mapping[str, float]) -> list[RankingRow]:
