@@ -22,17 +22,18 @@ class Published(Stored):
 
 
 def new_figures(request: JobRequest, result: JobResult, volume: Path) -> dict[str, str]:
-    """Return what the job's attempts since the last call add to the metrics, if there were any."""
+    """Return what the job's attempts and trials since the last call add to the metrics, if there were any."""
     from trainlane.analysis.runs.formatting import finite, speed_metric
     from trainlane.analysis.runs.verdict import PENDING
 
     file = volume / request.folder / _PUBLISHED_FILE
     before = Published.load_intact(file) or Published()
-    if result.reused or result.attempts <= before.attempts:
-        return {}
     hours = max(finite(result.metrics.get("device_hours")) or 0, before.device_hours)
+    # A job that ends in its trials has hours, but no attempt.
+    if result.reused or (result.attempts <= before.attempts and hours == before.device_hours):
+        return {}
     Published(attempts=result.attempts, device_hours=hours).save(file)
-    is_sound = result.status == "succeeded" and not result.cut_short and result.withheld in (None, PENDING)
+    is_sound = result.status == "succeeded" and not result.explanation and result.withheld in (None, PENDING)
     metric = speed_metric(result.metrics) if is_sound else None
     figures = {
         "pipeline": request.pipeline,

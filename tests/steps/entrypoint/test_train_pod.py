@@ -247,3 +247,22 @@ def test_each_attempt_reaches_the_metrics_once(pods):
     assert (retried["metric"], float(retried["speed"]), "cause" in retried) == ("step_time_s", 1, False)
     total = pods.outputs["metrics"]["device_hours"]
     assert float(failed["device_hours"]) + float(retried["device_hours"]) == pytest.approx(total)
+
+
+def test_a_job_that_ends_in_its_trials_reaches_the_metrics_once(pods):
+    (pods.folder / "chip.yaml").write_text("{name: chip, extend: cpu, price_per_hour: 1}")
+    job = {"run": "sleep 0.1; exit 3", "image": "any", "probe": False, "tune": {"grid": {"MBS": [1]}}}
+    pods.start("", accelerator="./chip.yaml", params={"MBS": 1}, jobs={"train": job})
+    figures = []
+    for _ in range(2):
+        with pytest.raises(WorkError, match="tune found no values"):
+            pods.train()
+        figures.append(pods.outputs["figures"])
+
+    assert (figures[0]["cause"], figures[1]) == ("error", {})
+    assert float(figures[0]["device_hours"]) == pods.outputs["metrics"]["device_hours"] > 0
+
+
+def test_a_job_that_max_steps_ends_has_a_speed_in_the_metrics(pods):
+    pods.start("", jobs={"train": {"run": LOSS, "image": "any", "probe": False, "max_steps": 20}})
+    assert float(pods.train()["figures"]["speed"]) == 1
