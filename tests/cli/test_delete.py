@@ -9,11 +9,12 @@ from tests.support.argo_server import workflow
 from tests.support.folder_buckets import buckets
 from tests.support.laptop import argo, laptop, trainlane
 from trainlane.client.admin.kept_runs import Policy
-from trainlane.client.admin.prune_store import RunInStore, expired
+from trainlane.client.admin.prune_store import RunInStore, expired, read_store
 from trainlane.configs.loading.cluster_file import require_cluster
 from trainlane.configs.plan import Bundle
 from trainlane.core.local_owner import this_process
 from trainlane.core.records import bundle_codec
+from trainlane.core.storage.open import open_store
 
 __all__ = ["argo", "buckets", "laptop"]
 PIPELINE = """
@@ -116,6 +117,12 @@ def test_the_store_loses_only_what_the_volume_has_let_go_and_only_when_asked(lap
     gone = {path for path in before if {old, pruned_before} & {*path.parts} and upload not in path.parents}
     assert files(laptop / "buckets") == before - gone
     assert any(newest in path.parts for path in before - gone)
+
+
+def test_an_explained_run_does_not_replace_the_stores_newest_success():
+    whole, _ = run(), run("p.yaml", "--explain")
+    stored = read_store(open_store("s3://b/store", {}))
+    assert [each.name for each in stored if each.succeeded] == [whole]
 
 
 def test_the_store_keeps_the_newest_the_unfinished_baselines_and_other_clusters_runs():

@@ -122,7 +122,7 @@ def _newest_successes(volume: Path, newest_first: Sequence[VolumeRun]) -> dict[s
         folder = volume / run.path
         if result := RunResult.load_intact(folder / contracts.RESULTS_FILE):
             jobs = {
-                folder / point.id / name: _success(job)
+                folder / point.id / name: whole_success(job)
                 for point in result.points
                 for name, job in point.jobs.items()
             }
@@ -151,9 +151,10 @@ def _newest_successes(volume: Path, newest_first: Sequence[VolumeRun]) -> dict[s
     return found
 
 
-def _success(job: JobResult | None) -> JobResult | None:
+def whole_success(job: JobResult | None) -> JobResult | None:
+    """Return the job if it has succeeded, and neither `max_steps` nor `--explain` has shortened it."""
     return job if job and job.status == "succeeded" and not (job.cut_short or job.explanation) else None
 
 
 def _success_in(folder: Path) -> JobResult | None:
-    return _success(JobResult.load_intact(folder / contracts.RESULT_FILE))
+    return whole_success(JobResult.load_intact(folder / contracts.RESULT_FILE))

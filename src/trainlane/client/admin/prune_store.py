@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from trainlane.client.admin.kept_runs import Policy
+from trainlane.client.admin.kept_runs import Policy, whole_success
 from trainlane.client.admin.volume_usage import baseline_names
 from trainlane.client.runs.stored_runs import READS_AT_ONCE, StoredRuns
 from trainlane.configs.errors import DamagedError
@@ -47,7 +47,8 @@ def read_store(store: Store) -> list[RunInStore]:
         baselines = baseline_names(record.parity) if record else ()
         if result:
             times = result.started_at, result.finished_at
-            succeeded = result.status == "succeeded"
+            jobs = (job for point in result.points for job in point.jobs.values())
+            succeeded = result.status == "succeeded" and all(map(whole_success, jobs))
             return RunInStore(name, result.cluster, result.pipeline, *times, succeeded, baselines)
         return RunInStore(name, record.bundle.cluster.name if record else None, baseline_names=baselines)
 
