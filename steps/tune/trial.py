@@ -1,5 +1,6 @@
 """One trial: a short job in a folder of its own, and what it showed."""
 
+import math
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from trainlane.analysis.metrics.api import Collected, warmup_share
 from trainlane.analysis.runs.formatting import finite
 from trainlane.analysis.runs.parity import Trained, format_error, judge_parity
 from trainlane.analysis.runs.step_table import read_step_table
-from trainlane.analysis.tuning.basis import NEEDED, basis_of
+from trainlane.analysis.tuning.basis import NEEDED, basis_of, same_samples
 from trainlane.analysis.tuning.steady import FEWEST_STEPS, is_steady
 from trainlane.configs.plan import JobSpec
 from trainlane.core.records.attempt_dir import AttemptDir
@@ -96,6 +97,7 @@ def judge(
     record = TrialRecord(params=values, outcome="measured", number=request.trial, metrics=_needed(result))
     measured = [each for each in earlier if each.outcome == "measured"]
     failure = result.failure or _flaw(result) or _incomparable(result, record, measured)
+    failure = failure or _other_batch(request.job, record, measured)
     if not failure and earlier and (parity := _parity(request, result, record, earlier[0], folder_of)):
         record = record.model_copy(update={"loss_error": parity.deciding_error})
         if parity.verdict == "differs":
@@ -143,6 +145,15 @@ def _incomparable(result: JobResult, record: TrialRecord, measured: Sequence[Tri
             message="its speed cannot be compared: its steps differ, and no work is counted fairly"
         )
     return None
+
+
+def _other_batch(job: JobSpec, record: TrialRecord, measured: Sequence[TrialRecord]) -> Failure | None:
+    """Refuse values for which `metrics.tokens_per_step` would give wrong speeds, also to the full run."""
+    given, counted = job.metrics.tokens_per_step, finite(record.metrics.get("tokens_per_step"))
+    is_used = given and counted and math.isclose(given, counted, rel_tol=0.01)
+    if not is_used or same_samples([each.metrics for each in (*measured, record)]) is not False:
+        return None
+    return Failure(message="it changes the batch, so metrics.tokens_per_step is wrong; give metrics.seq_len")
 
 
 def _parity(

@@ -117,6 +117,14 @@ def test_a_larger_batch_is_compared_by_its_rate_and_the_result_says_so(tmp_path)
     assert "did different work a step" in job["notes"][-1]
 
 
+def test_a_larger_batch_does_not_run_under_the_tokens_that_were_given_for_another(tmp_path):
+    larger = steps(time="$((MBS + 2))", more=', \\"samples\\": $MBS')
+    write(tmp_path, larger, job={"metrics": {"tokens_per_step": 300}})
+    job = job_of("run", "p.yaml")
+    assert (job["tuning"]["best"], job["metrics"]["tokens_per_s"]) == ({"MBS": "1"}, 100)
+    assert "metrics.tokens_per_step is wrong" in job["tuning"]["trials"][1]["reason"]
+
+
 def test_a_trial_ends_when_it_is_steady_and_an_unsteady_one_at_its_most_steps(tmp_path):
     uneven = "0.$((MBS == 1 ? 5 : 1 + step % 2 * 3))"
     write(tmp_path, steps("${TRAINLANE_TRIAL:+50}9", uneven, pause="sleep 0.03"), steps=40)

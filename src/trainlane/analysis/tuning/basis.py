@@ -1,6 +1,7 @@
 """Choosing the one measure by which a search's trials are compared."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from trainlane.analysis.runs.formatting import LARGEST, finite, label
@@ -29,19 +30,17 @@ class Basis(NamedTuple):
         return 1 / value if self.metric == _STEP_TIME else value
 
 
+def same_samples(trials: Sequence[Metrics]) -> bool | None:
+    """Return whether the steps of all these trials have equally many samples, if that is known."""
+    return _is_constant(trials, "samples_per_step", _SAME_SAMPLES)
+
+
 def basis_of(trials: Sequence[Metrics]) -> Basis | None:
     """Return a measure that all these trials have and that padding cannot inflate, if there is one."""
-
-    def values(name: str) -> list[float]:
-        found = [finite(each.get(name)) or 0 for each in trials]
-        return found if all(1 / LARGEST < value < LARGEST for value in found) else []
-
-    def is_constant(name: str, within: float) -> bool | None:
-        return max(found) <= min(found) * (1 + within) if (found := values(name)) else None
-
+    values, is_constant = partial(_values, trials), partial(_is_constant, trials)
     counts = {each.get("token_count") for each in trials}
     is_unpadded = counts == {"unpadded"}
-    same_work = is_constant("samples_per_step", _SAME_SAMPLES)
+    same_work = same_samples(trials)
     if same_work is None or (same_work and is_unpadded):
         same_tokens = is_constant("tokens_per_step", _SAME_TOKENS if is_unpadded else _SAME_SAMPLES)
         same_work = same_work if same_tokens is None else same_tokens
@@ -56,3 +55,12 @@ def basis_of(trials: Sequence[Metrics]) -> Basis | None:
         (_STEP_TIME, "steps/s", same_work is not False),
     ]
     return next((Basis(name, unit, same_work) for name, unit, fair in choices if fair and values(name)), None)
+
+
+def _values(trials: Sequence[Metrics], name: str) -> list[float]:
+    found = [finite(each.get(name)) or 0 for each in trials]
+    return found if all(1 / LARGEST < value < LARGEST for value in found) else []
+
+
+def _is_constant(trials: Sequence[Metrics], name: str, within: float) -> bool | None:
+    return max(found) <= min(found) * (1 + within) if (found := _values(trials, name)) else None
