@@ -11,6 +11,7 @@ from hera.workflows import models as m
 
 from trainlane.components.container import output
 from trainlane.core.records.contracts import RUN_LABEL
+from trainlane.core.records.results import NOT_STARTED
 from trainlane.steps.entrypoint.context import variable
 from trainlane.steps.entrypoint.monitoring import CAUSE_OUTPUT, FIGURES_OUTPUT
 
@@ -50,7 +51,7 @@ def run_metrics(pipeline: str) -> m.Metrics:
     """Return the metrics of a pipeline's DAG. They are published even if no report follows."""
     # Argo refuses a dotted name that has no value, as these have none if the first step failed.
     cause, run = (f"(get(workflow, 'outputs')?.parameters?.{name} ?? '')" for name in (CAUSE_OUTPUT, "run"))
-    unreported = f"{run} == '' ? 'not-started' : 'interrupted'"
+    unreported = f"{run} == '' ? '{NOT_STARTED}' : 'interrupted'"
     why = f"{{{{=status == 'Succeeded' ? '' : {cause} != '' ? {cause} : {unreported}}}}}"
     ended = {"pipeline": pipeline, "status": "{{status}}"}
     return m.Metrics(

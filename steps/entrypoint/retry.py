@@ -13,10 +13,9 @@ from trainlane.core import clock
 from trainlane.core.kube.objects import dig
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import JobRequest, RunRecord
+from trainlane.core.records.labels import RESUBMITTED_LABEL
 from trainlane.core.records.results import Failure, JobResult
 from trainlane.steps.entrypoint.context import StepContext
-
-_RESUBMITTED_FROM = "workflows.argoproj.io/resubmitted-from-workflow"
 
 
 def in_this_round(pod: StepContext, workflow: Mapping[str, Any]) -> StepContext:
@@ -36,7 +35,7 @@ def require_own_run(pod: StepContext, workflow: Mapping[str, Any]) -> RunRecord:
     path = pod.volume / contracts.run_folder(pod.run) / contracts.RUN_FILE
     record = RunRecord.load(path)
     is_foreign = record is None or record.owner.uid != pod.owner.uid
-    if is_foreign and (original := dig(workflow, "metadata", "labels", _RESUBMITTED_FROM)):
+    if is_foreign and (original := dig(workflow, "metadata", "labels", RESUBMITTED_LABEL)):
         from trainlane.steps.report.argo_messages import end_as_failed
 
         reason = (

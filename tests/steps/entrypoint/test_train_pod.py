@@ -18,6 +18,7 @@ from trainlane.configs.loading.pipeline_file import load
 from trainlane.core import clock
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import Owner
+from trainlane.core.records.labels import RESUBMITTED_LABEL
 from trainlane.core.storage.open import open_store
 from trainlane.pipelines.packing import pack
 from trainlane.steps.entrypoint import context, main, retry
@@ -150,7 +151,7 @@ def test_a_job_that_misses_its_expectation_fails_the_pod(pods):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"metadata": {"name": "copy", "uid": "c", "labels": {retry._RESUBMITTED_FROM: "w"}}}, "Retry w to"),
+        ({"metadata": {"name": "copy", "uid": "c", "labels": {RESUBMITTED_LABEL: "w"}}}, "Retry w to"),
         ({"metadata": {"name": "w", "uid": "an earlier one"}}, "has resumed this run since"),
         ({"spec": {"arguments": {"parameters": [{"name": "LR", "value": "2"}]}}}, "cannot change LR"),
     ],

@@ -76,7 +76,7 @@ def _headline(board: Board) -> str:
 
 def _card(row: BoardRow, cell: Sequence[BoardRow]) -> Card:
     error = "" if row.parity_error is None else f" ({format_error(row.parity_error)})"
-    price = f"{format_money(row.cost_per_million_tokens)} {row.currency or ''}".strip()
+    price = format_money(row.cost_per_million_tokens, row.currency)
     facts = [
         f"{'loss' if row.parity in ('matches', 'differs') else 'parity'} {row.parity}{error}"
         if row.parity

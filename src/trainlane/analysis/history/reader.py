@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from trainlane.analysis.history.health import NextRun
 from trainlane.analysis.history.series import Observation, Series
-from trainlane.analysis.history.store import NOT_STARTED, Accepted, Entry, History, RunEntry, RunFile, stamp
+from trainlane.analysis.history.store import Accepted, Entry, History, RunEntry, RunFile, stamp
 from trainlane.analysis.runs.series import EXPECTATION, id_of, settings
 from trainlane.configs.schema.cron import next_two_times
 from trainlane.core.records.contracts import scheduled_time
+from trainlane.core.records.results import NOT_STARTED
 
 # A series or a cluster whose last run is this much older than the pipeline's is no longer checked.
 RETIRED_AFTER = timedelta(days=45)

@@ -29,14 +29,13 @@ from trainlane.core.records.contracts import (
     digest,
     run_folder,
 )
-from trainlane.core.records.results import Check, RunResult, Status
+from trainlane.core.records.results import NOT_STARTED, Check, RunResult, Status
 from trainlane.core.storage.open import open_store
 from trainlane.core.storage.store import FolderStore, Store
 
 ROOT = "history"
 RUNS_READ = 500
 FILES_AT_ONCE = 8
-NOT_STARTED = "not-started"
 _ERROR_CHARACTERS = 300
 _CLOCK_SKEW = timedelta(hours=1)
 _FILE_NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)_(\d{8}T\d{6}\.\d{6}Z)_([^_]+)_(.+)\.json")

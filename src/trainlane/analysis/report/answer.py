@@ -71,7 +71,7 @@ def _in_one(workload: Workload, chip: str, reference: str) -> str:
     values = standing.best.comparable
     parts = ["the reference", f"{format_value(values[workload.metric], workload.metric)} {_unit(workload)}"]
     if workload.unit_of_work == "token" and values.get(COST):
-        parts.append(f"{_money(values[COST], standing.best.currency)} a million tokens")
+        parts.append(f"{format_money(values[COST], standing.best.currency)} a million tokens")
     return ", ".join([*parts, *_remarks([standing], reference, is_reference=True)])
 
 
@@ -212,7 +212,7 @@ def _unlike_inputs(workloads: Sequence[Workload]) -> Iterator[str]:
 def _prices(workloads: Sequence[Workload]) -> Iterator[str]:
     standings = [(chip, each) for it in workloads for chip, each in it.chips.items()]
     prices = dict.fromkeys(
-        f"{chip} {'none' if each.price is None else _money(each.price, each.best.currency)}"
+        f"{chip} {'none' if each.price is None else format_money(each.price, each.best.currency)}"
         for chip, each in standings
         if each.best
     )
@@ -247,7 +247,3 @@ def _interval(ratio: Ratio) -> str:
 
 def _percent(share: float) -> str:
     return f"{round(share * 100, 2):g}" if share < 0.0095 else f"{share * 100:,.0f}" if share < 1e6 else "∞"
-
-
-def _money(amount: float, currency: str | None) -> str:
-    return f"{format_money(amount)} {currency or ''}".strip()

@@ -83,11 +83,12 @@ def format_value(value: float | None, metric: str = "") -> str:
     return f"{value:#.4g}" if metric and value else f"{value:.4g}"
 
 
-def format_money(value: float | None) -> str:
+def format_money(value: float | None, currency: str | None = None) -> str:
     """Format an amount with two decimals, or with three significant digits if it is below 1."""
     if value is None or not math.isfinite(value):
         return format_value(value)
-    return f"{value:#.3g}" if 0 < abs(value) < 1 else f"{value:,.2f}"
+    amount = f"{value:#.3g}" if 0 < abs(value) < 1 else f"{value:,.2f}"
+    return f"{amount} {currency}" if currency else amount
 
 
 def format_change(value: float, base: float | None) -> str:

@@ -3,13 +3,13 @@
 from trainlane.analysis.runs.formatting import counted, format_value, one_line, shown_metrics
 from trainlane.analysis.runs.rows import best_first, by_job, common_speed, rows_of
 from trainlane.configs.schema.metrics import METRICS
-from trainlane.core.records.results import RunResult
+from trainlane.core.records.results import NOT_STARTED, RunResult
 
 
 def main_cause(result: RunResult) -> str | None:
     """Return the cause of a failed run's first failed job; `not-started` if it failed before any."""
     jobs = (job for point in result.points for job in point.jobs.values() if job.status == "failed")
-    return next((job.cause or "error" for job in jobs), "not-started") if result.status == "failed" else None
+    return next((job.cause or "error" for job in jobs), NOT_STARTED) if result.status == "failed" else None
 
 
 def main_result(result: RunResult) -> str:

@@ -23,11 +23,9 @@ _PER_DEVICE = [name for name, spec in METRICS.items() if spec.per_device]
 
 def rankings_of(result: RunResult) -> list[Ranking]:
     """Return each job's rankings: by speed, by cost in each currency, and by energy. Each needs two chips."""
-    if result.explain_steps:
-        return []
     noises = nightly_noises(result)
     found = []
-    for job, rows in by_job(row for row in rows_of(result) if not row.results[0].explanation).items():
+    for job, rows in by_job(rows_to_rank(result)).items():
         if len({row.accelerator for row in rows if row.comparable}) < 2:
             continue
         speed, priced = fair_speed(rows) or "", having(rows, COST)
@@ -45,6 +43,11 @@ def rankings_of(result: RunResult) -> list[Ranking]:
             if (lines := ranked(having(group, metric), metric, noises))
         ]
     return found
+
+
+def rows_to_rank(result: RunResult) -> list[Row]:
+    """Leave out an explained run's, also where it is joined with others."""
+    return [row for row in rows_of(result) if not (result.explain_steps or row.results[0].explanation)]
 
 
 def per_device_metric(rows: Sequence[Row]) -> str | None:

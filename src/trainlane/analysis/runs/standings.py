@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from trainlane.analysis.runs.formatting import LARGEST, better
 from trainlane.analysis.runs.noise import NoiseSource, nightly_noises, noise_source
-from trainlane.analysis.runs.ranking import COST, fair_speed, having, ranked
-from trainlane.analysis.runs.rows import Row, by_accelerator, by_job, common_speed, rows_of
+from trainlane.analysis.runs.ranking import COST, fair_speed, having, ranked, rows_to_rank
+from trainlane.analysis.runs.rows import Row, by_accelerator, by_job, common_speed
 from trainlane.core.records.results import RankingRow, RunResult
 
 _UNITS_OF_WORK = {"tokens_per_s_per_device": "token", "samples_per_s_per_device": "sample"}
@@ -97,7 +97,7 @@ class Workload:
 def workloads_of(result: RunResult) -> list[Workload]:
     """Return the jobs that measured a speed on the chips that are compared. An explained run has none."""
     noises = nightly_noises(result)
-    rows = [row for row in rows_of(result) if not (result.explain_steps or row.results[0].explanation)]
+    rows = rows_to_rank(result)
     timed = [_workload(name, group, noises) for name, group in by_job(rows).items() if common_speed(group)]
     compared = {chip for each in timed if len(each.chips) > 1 for chip in each.chips}
     return [each for each in timed if compared & each.chips.keys()]

@@ -48,7 +48,7 @@ def command(file: str, cluster: Cluster | None, overrides: dict[str, str], as_js
 
 def _show_cost(limit: CostLimit) -> None:
     if limit.most is not None:
-        amount = f"{format_money(limit.most)} {limit.currency or ''}".strip()
+        amount = format_money(limit.most, limit.currency)
         click.echo(f"It can cost at most {amount}, apart from restarts after a preemption or a bad node")
     elif limit.reason:
         click.echo(f"Its cost has no known limit: {limit.reason}")

@@ -17,8 +17,9 @@ ARGO_PREFIX = "workflows.argoproj.io/"
 # The best name first.
 CREATOR_LABELS = tuple(f"{ARGO_PREFIX}creator{part}" for part in ("-preferred-username", "-email", ""))
 CRON_LABEL = f"{ARGO_PREFIX}cron-workflow"
+RESUBMITTED_LABEL = f"{ARGO_PREFIX}resubmitted-from-workflow"
 # On a Workflow whose bundle is somebody else's: whoever applied the template, or submitted the first one.
-COPY_LABELS = (f"{ARGO_PREFIX}workflow-template", f"{ARGO_PREFIX}resubmitted-from-workflow")
+COPY_LABELS = (f"{ARGO_PREFIX}workflow-template", RESUBMITTED_LABEL)
 
 
 def label_value(text: str) -> str:

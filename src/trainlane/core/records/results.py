@@ -18,6 +18,7 @@ ParityVerdict = Literal["matches", "differs", "unknown", "pending"]
 Verdict = Literal["failed", "overdue", "regressed", "suspect", "steady", "not-enough-history"]  # worst first
 RegressionSign = Literal["two-runs", "repeats", "drift"]
 NOT_NEEDED_CAUSE = "not-needed"  # of a job that was skipped with nothing amiss
+NOT_STARTED = "not-started"  # the cause of a run that failed before any of its jobs did
 
 
 def combined_status(statuses: Iterable[Status]) -> Status:
