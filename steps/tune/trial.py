@@ -98,7 +98,7 @@ def judge(
     measured = [each for each in earlier if each.outcome == "measured"]
     failure = result.failure or _flaw(result) or _incomparable(result, record, measured)
     failure = failure or _other_batch(request.job, record, measured)
-    if not failure and earlier and (parity := _parity(request, result, record, earlier[0], folder_of)):
+    if not failure and measured and (parity := _parity(request, result, record, measured[0], folder_of)):
         record = record.model_copy(update={"loss_error": parity.deciding_error})
         if parity.verdict == "differs":
             error = format_error(parity.deciding_error)
@@ -163,11 +163,11 @@ def _parity(
     first: TrialRecord,
     folder_of: Callable[[int], Path],
 ) -> Parity | None:
-    """Show values that are fast because they train something else than the first trial's.
+    """Show values that are fast because they train something else than the first that were measured.
 
     The parity of the full runs cannot: the baseline may choose the same values.
     """
-    if first.outcome != "measured" or first.params == record.params:
+    if first.params == record.params:
         return None
 
     def trained(trial: TrialRecord) -> Trained:

@@ -152,6 +152,14 @@ def test_faster_values_that_train_wrongly_do_not_win(tmp_path, lines, reason):
     assert reason in tuning["trials"][1]["reason"]
 
 
+def test_the_loss_is_checked_also_where_the_files_own_values_do_not_fit(tmp_path):
+    lines = f"((MBS < 3)) || {{ {OUT_OF_MEMORY}; }}", steps(loss="$((MBS * 2))")
+    write(tmp_path, *lines, grid={"MBS": [1, 2, 3]}, pipeline={"params": {"MBS": 3}})
+    tuning = job_of("run", "p.yaml")["tuning"]
+    assert [trial["outcome"] for trial in tuning["trials"]] == ["does-not-fit", "measured", "failed"]
+    assert tuning["best"] == {"MBS": "1"}
+
+
 def test_values_that_move_the_loss_a_little_are_named_and_under_parity_do_not_win(tmp_path):
     """Both chips would choose them, and then match each other."""
     (tmp_path / "chip.yaml").write_text("{name: chip, extend: cpu}")

@@ -198,7 +198,7 @@ class Trial(Record):
     speed: float | None = None
     reason: str | None = None
     loss_error: float | None = None
-    """Of its loss against the first trial's, as a share, if the two can be compared."""
+    """Of its loss against the first measured trial's, as a share, if the two can be compared."""
 
 
 class Tuning(Record):
