@@ -187,9 +187,8 @@ def test_any_line_is_drawn_inside_its_chart(points):
     assert 2 <= len(chart.y_ticks) <= 8
 
 
-@pytest.mark.real
-def test_a_browser_reads_the_report_as_we_do(tmp_path, marked_up):
-    (tmp_path / "report.html").write_text(render(marked_up, "html"), encoding="utf-8")
+def in_a_browser(tmp_path, html):
+    (tmp_path / "report.html").write_text(html, encoding="utf-8")
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     command = [
         shutil.which("chromium") or "chromium",
@@ -199,7 +198,24 @@ def test_a_browser_reads_the_report_as_we_do(tmp_path, marked_up):
         *offline,
     ]
     command += [f"--user-data-dir={tmp_path}/profile", "--dump-dom", (tmp_path / "report.html").as_uri()]
-    page = Page(subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode())
+    return subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+
+
+@pytest.mark.real
+def test_the_bars_of_a_table_start_on_one_line_however_long_their_figures_are(tmp_path):
+    points = [Trained([log(speed, 12)], job={"accelerator": f"c{speed}"}) for speed in (50, 900_000)]
+    measure = """<script>document.title = [...document.querySelectorAll("table:has(.bar)")].map(table =>
+        new Set([...table.querySelectorAll(".bar")].map(bar => bar.getBoundingClientRect().left)).size
+    )</script>"""
+    html = re.sub(
+        r"<meta http-equiv[^>]*>", "", render(finish(tmp_path, points), "html")
+    )  # it forbids scripts
+    assert "<title>1,1</title>" in in_a_browser(tmp_path, html + measure)
+
+
+@pytest.mark.real
+def test_a_browser_reads_the_report_as_we_do(tmp_path, marked_up):
+    page = Page(in_a_browser(tmp_path, render(marked_up, "html")))
     assert {"h1", "table", "polyline"} <= page.tags
     assert not page.tags & {"script", "img"}
     assert MARKUP in page.text
