@@ -21,10 +21,14 @@ def explain_hint(result: RunResult) -> str | None:
         questions.append("where the numbers part")
     if slow := _much_slower(result):
         questions.append(f"why {slow} is slower")
-    # The modules of the traced steps are not checked.
-    steps = min(filter(None, nans), default=0) + TRACED_STEPS + 1
+    steps = steps_to_check(min(filter(None, nans), default=0))
     option = f"--explain --explain-steps {steps}" if steps > EXPLAIN_STEPS else "--explain"
     return f"To find {' and '.join(questions)}: {result.command} {option}" if questions else None
+
+
+def steps_to_check(step: int) -> int:
+    """Return an `--explain-steps` that checks the modules of a step, which must not be a traced one."""
+    return step + TRACED_STEPS + 1
 
 
 def _much_slower(result: RunResult) -> str | None:

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 
+from trainlane.analysis.report.explain_hint import steps_to_check
 from trainlane.analysis.report.palette import HUES
 from trainlane.analysis.report.svg import Chart, Line, line_chart
 from trainlane.analysis.report.tables import Cell, Table
 from trainlane.analysis.runs.environment import shown_values
-from trainlane.analysis.runs.formatting import one_line
+from trainlane.analysis.runs.formatting import backquoted, one_line
 from trainlane.core.records.explanation import FirstNonfinite, LayerError, Numbers, SetupDifference
 from trainlane.probe.layout import TRACED_STEPS
 
 _SETTINGS_SHOWN = 8
 _ROWS = 8
-_LONGEST_NAME, _LONGEST_NOTE = 200, 400
+_LONGEST_NOTE = 400
 _LABELS, _LONGEST_LABEL = 4, 16
 _SMALLEST_DRAWN = 1e-7
 _VERDICTS = {
@@ -38,7 +39,7 @@ _CAUSES = {
 
 
 def numbers_sentence(numbers: Numbers, name: str, baseline: str) -> str:
-    module = _quoted(numbers.module or "") + f" on rank {numbers.rank}" * bool(numbers.rank)
+    module = backquoted(numbers.module or "") + f" on rank {numbers.rank}" * bool(numbers.rank)
     sentence = _VERDICTS[numbers.verdict].format(
         name=name,
         baseline=baseline,
@@ -53,17 +54,17 @@ def numbers_sentence(numbers: Numbers, name: str, baseline: str) -> str:
 def nonfinite_sentence(found: FirstNonfinite, name: str, steps: int) -> str:
     """`steps` is how many the job was explained for."""
     where = _CAUSES[found.cause].format(
-        module=_quoted(found.module) if found.module else "the trainer's code"
+        module=backquoted(found.module) if found.module else "the trainer's code"
     )
     sentence = f"The first NaN or infinity of {name} is at step {found.step} on rank {found.rank}, {where}."
     if found.cause == "loss" and found.step > max(steps - TRACED_STEPS, 1):
-        enough = found.step + TRACED_STEPS + 1
+        enough = steps_to_check(found.step)
         return f"{sentence} The modules of a traced step are not checked: use `--explain-steps {enough}`."
     return sentence
 
 
 def setup_sentence(differences: Sequence[SetupDifference]) -> str:
-    shown = [f"{one_line(it.name)} {' → '.join(map(_quoted, shown_values(it)))}" for it in differences]
+    shown = [f"{one_line(it.name)} {' → '.join(map(backquoted, shown_values(it)))}" for it in differences]
     more = f"; and {len(shown) - _SETTINGS_SHOWN} more, which --json lists" * (len(shown) > _SETTINGS_SHOWN)
     return f"The set-up differs: {'; '.join(shown[:_SETTINGS_SHOWN])}{more}."
 
@@ -130,7 +131,3 @@ def _percent(error: float | None) -> str:
     if error is None:
         return "-"
     return f"{float(f'{error * 100:.2g}'):g}%" if error == 0 or error >= 1e-5 else "<0.001%"
-
-
-def _quoted(text: str) -> str:
-    return "`" + one_line(text, _LONGEST_NAME).replace("`", "'") + "`"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trainlane.analysis.explain.speed import COMMUNICATION, COMPUTE, DATA, HOST
 from trainlane.analysis.report.tables import Cell, Table
-from trainlane.analysis.runs.formatting import one_line
+from trainlane.analysis.runs.formatting import backquoted, one_line
 from trainlane.core.records.explanation import Part, Speed
 
 _ROWS = 8
@@ -124,7 +124,7 @@ def _shares(parts: Sequence[Part], least: float) -> str:
 
 
 def _words(name: str) -> str:
-    return _WORDS.get(name) or f"`{one_line(name, 80).replace('`', '')}`"
+    return _WORDS.get(name) or backquoted(name, 80)
 
 
 def _ms(ms: float, signed: bool = False) -> str:

@@ -104,6 +104,11 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
+def backquoted(text: str, limit: int = 200) -> str:
+    """Return a name as one piece of code in a sentence."""
+    return "`" + one_line(text, limit).replace("`", "'") + "`"
+
+
 def one_line(text: str, limit: int = 60) -> str:
     """Return the text clipped to one printable line.
 
