@@ -47,6 +47,10 @@ def cases(tmp_path_factory):
         "scaled": {"wrapper": "scaler"},
     }
     nans = {"nan": nan(), "infinity": nan(value="inf"), "nan-gradient": nan(ATTENTION, backward=True)}
+    nans["unused-nan"] = nan() | {
+        "unused_nan": "model.layers.2.mlp",
+        "variables": {"NCCL_ALGO": "Ring", "TORCH_HUB_TOKEN": "sesame"},
+    }
     planted = (
         under(None, "llama") | under("reentrant", "llama") | under(None, "mixtral") | under(None, "resnet")
     )
@@ -97,6 +101,15 @@ def test_the_first_nan_is_found_where_it_is_made(cases):
     assert cases.nonfinite("nan") == cases.nonfinite("infinity") == (3, 0, LLAMA_MODULE, "forward")
     assert cases.nonfinite("nan-gradient") == (3, 0, ATTENTION, "backward")
     assert cases.nonfinite("bf16-eager") is None
+
+
+def test_a_nan_that_has_done_no_harm_is_not_blamed_for_one_that_does(cases):
+    assert cases.nonfinite("unused-nan") == (3, 0, LLAMA_MODULE, "forward")
+
+
+def test_the_record_on_the_volume_holds_no_credential(cases):
+    variables = read_layers(cases.folder / "unused-nan").ranks[0].variables
+    assert variables["NCCL_ALGO"] == "Ring" and "TORCH_HUB_TOKEN" not in variables
 
 
 @slow

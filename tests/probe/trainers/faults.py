@@ -93,6 +93,11 @@ def plant(model, now, module, change, size, backward=False, step=1, rank=None):
     target.forward = faulty
 
 
+def after_unused(owner, forward, hidden):
+    owner.unused(hidden)
+    return forward(hidden)
+
+
 def by_unfolding(layer, images):
     """Another kernel for a convolution, which rounds the sum of each half of its products."""
     patches = nn.functional.unfold(images, layer.kernel_size, padding=layer.padding, stride=layer.stride)
@@ -181,6 +186,11 @@ def train(
         nn.Conv2d.forward = by_unfolding
     if name := other.get("other_weight"):
         model.get_parameter(name).data.view(-1)[5] += 0.1
+    if name := other.get("unused_nan"):
+        owner = model.get_submodule(name)
+        owner.unused = nn.Threshold(1e9, float("nan"))
+        owner.forward = partial(after_unused, owner, owner.forward)
+    os.environ.update(other.get("variables", {}))
     now = {}
     if fault:
         plant(model, now, **fault)

@@ -14,8 +14,10 @@ from .fingerprints import fetch
 from .module_calls import MOST_CALLS, PARTS, Pass
 
 # The variables by which libraries choose kernels and algorithms. An image or a script may set them unseen.
+# The record stays on the volume as it is, so it takes no credential.
 _TUNING = re.compile(
-    r"(?!.*VISIBLE)(?:[CEHMNRX]CCL|CUDA|CUBLAS|CUDNN|NVTE|NVIDIA_TF32|(?:PY)?TORCH|TORCHINDUCTOR|ATEN|HIP|HSA"
+    r"(?!.*(?:VISIBLE|TOKEN(?!S)|SECRET|PASSW|KEY))"
+    r"(?:[CEHMNRX]CCL|CUDA|CUBLAS|CUDNN|NVTE|NVIDIA_TF32|(?:PY)?TORCH|TORCHINDUCTOR|ATEN|HIP|HSA"
     r"|MIOPEN|ROCBLAS|ASCEND|ACL|ACLNN|OMP|MKL|ONEDNN|DNNL)_"
 )
 

@@ -33,6 +33,7 @@ class LayerWatch:
         self._passes = self._step = self._searched = 0
         self._overflow: dict[str, Any] | None = None
         self._has_found = False
+        self._masked: set[str] = set()
         self._interceptor = Interceptor(self._give_up)
         self._plain_call = torch.nn.Module.__call__
         # A hook sees no keywords before the call, and compiled code is valid only for the hooks that it saw.
@@ -96,7 +97,7 @@ class LayerWatch:
             calls, is_first = self._pass.calls[self._searched :], not self._searched
             self._searched += len(calls)
             with unnoticed():
-                source = Search(calls).forward(calls[0], is_first=is_first)
+                source = Search(calls).forward(calls[0], self._masked, is_first=is_first)
             if source:
                 is_after_overflow = self._overflow and self._overflow["step"] == self._step - 1
                 is_its_result = source.cause == "weights" and is_after_overflow

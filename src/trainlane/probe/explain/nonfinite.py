@@ -29,13 +29,17 @@ class Search:
         ]
         self._calls, self._totals = calls, dict(zip(map(id, totals), fetch(totals)))
 
-    def forward(self, call: Call, *, is_first: bool) -> Source | None:
-        """Search a call of the trainer's. The inputs of the first one are the data."""
+    def forward(self, call: Call, masked: set[str], *, is_first: bool) -> Source | None:
+        """Search a call of the trainer's. The inputs of the first one are the data.
+
+        `masked` gathers the modules whose NaN did not reach a result. They are not blamed for a later one.
+        """
         if not self._is_bad(call.outputs, masks=True):
+            masked.update(each.name for each in self._calls if self._is_bad(each.outputs, masks=True))
             return None
         if self._is_bad(call.inputs, masks=True):
             return Source("data" if is_first else "forward", None)
-        while child := self._first_bad_child(call):
+        while child := self._first_bad_child(call, masked):
             if self._is_bad(child.inputs):
                 break
             call = child
@@ -51,9 +55,9 @@ class Search:
             source, tops = call, call.children[::-1]
         return Source("backward", source) if source else None
 
-    def _first_bad_child(self, call: Call) -> Call | None:
+    def _first_bad_child(self, call: Call, masked: set[str]) -> Call | None:
         """A -inf may be that of masked logits, so it counts only if no other child is to blame."""
-        bad = [child for child in call.children if self._is_bad(child.outputs)]
+        bad = [child for child in call.children if child.name not in masked and self._is_bad(child.outputs)]
         sure = next((child for child in bad if self._is_bad(child.outputs, masks=True)), None)
         return sure if not bad or (sure and not self._is_bad(sure.inputs)) else bad[0]
 
