@@ -28,6 +28,8 @@ def test_an_explained_run_is_read_from_the_store(site):
 
     _, slow = json.loads(site.trainlane("explain", run.name, "--json").stdout)["jobs"]
     assert (slow["baseline"], slow["speed"]["gap"][0]["name"]) == ("p1-slow-none", "aten::native_layer_norm")
+    assert (slow["numbers"]["verdict"], slow["first_nonfinite"]) == ("same", None)
+    assert slow["setup"] == [{"name": "SLOW", "baseline": "none", "value": "operator"}]
     again = json.loads(site.trainlane("explain", run.name, run.name, "--json").stdout)["jobs"]
     assert [job["speed"]["baseline_step_ms"] for job in again] == [job["speed"]["step_ms"] for job in again]
     stored = [entry["Key"] for entry in site.rig.s3.list_objects_v2(Bucket=site.bucket)["Contents"]]

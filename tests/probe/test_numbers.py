@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.rig.layout import HUB
 from tests.cluster.rig.models import REAL_MODEL
-from tests.support.hooked_trainers import run
+from tests.support.hooked_trainers import check_explained, run
 from tests.support.planted_faults import (
     BF16,
     EAGER,
@@ -205,3 +205,11 @@ def test_it_changes_no_loss_weight_or_compilation(tmp_path, monkeypatch):
     assert explained.log() == ordinary.log()
     assert read_layers(explained.attempt).ranks[0].calls
     assert unwatched_notes(explained.attempt) == []
+
+
+@slow
+@pytest.mark.parametrize(
+    ("trainer", "nodes"), [("gan", 1), ("fp16", 1), ("tensor_parallel", 2), ("pipeline_parallel", 2)]
+)
+def test_other_loops(tmp_path, monkeypatch, trainer, nodes):
+    check_explained(tmp_path, monkeypatch, f"loops.py {trainer}", nodes=nodes)

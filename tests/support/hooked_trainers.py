@@ -15,6 +15,8 @@ import yaml
 
 from tests.cluster.rig.layout import TORCH
 from tests.support.probed_jobs import ProbedJob
+from trainlane.analysis.explain.numbers import judge_numbers
+from trainlane.analysis.explain.rank_files import first_nonfinite, read_layers, unwatched_notes
 from trainlane.analysis.probe.training import read_trainings
 
 TRAINERS = Path(__file__).parents[1] / "probe/trainers"
@@ -98,3 +100,12 @@ def check_harmless(folder, ways, environment=TORCH):
     assert probed.log() == without.log()
     assert probed.log().count(" graphs ") == len(ways)
     return probed
+
+
+def check_explained(folder, monkeypatch, script, environment=TORCH, nodes=1):
+    """Check that every rank's first pass is recorded whole, and that no NaN is seen."""
+    monkeypatch.setenv("TRAINLANE_EXPLAIN_STEPS", "100")
+    attempt = run(folder, script, environment, nodes=nodes).attempt
+    assert (unwatched_notes(attempt), first_nonfinite(attempt, 100)) == ([], None)
+    ranks = read_layers(attempt).ranks
+    assert [judge_numbers({0: each}, {0: each}).verdict for each in ranks.values()] == ["same"] * nodes

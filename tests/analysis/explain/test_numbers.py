@@ -91,3 +91,11 @@ def test_a_nan_in_a_traced_step_has_no_module_and_says_how_to_get_it(tmp_path):
     assert (found.step, found.rank, found.module) == (11, 0, None)
     assert "`--explain-steps 15`" in nonfinite_sentence(found, "b", 12)
     assert first_nonfinite(tmp_path, 10) is None
+
+
+def test_of_several_ranks_the_earliest_module_is_named_and_same_says_how_many_were_seen():
+    sound = LayerRecord.model_validate(chain("float32") | {"settings": {"ranks": "64"}})
+    ours = {rank: LayerRecord.model_validate(chain("float32", faulty=at)) for rank, at in ((0, 9), (63, 8))}
+    found = judge_numbers(ours, {0: sound, 63: sound})
+    assert (found.rank, found.module) == (63, "layers.8")
+    assert judge_numbers({0: sound}, {0: sound}).note == "That is of 1 of the 64 ranks."

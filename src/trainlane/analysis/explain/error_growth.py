@@ -30,6 +30,8 @@ class Culprit(NamedTuple):
     call: CallPair | None
     """None for the trainer's own code."""
     error: float
+    passed: int
+    """How many calls came before it."""
 
 
 @dataclass
@@ -109,7 +111,7 @@ class Growth:
         for each in () if self.culprit else distances:
             most, most_shift = self._bounds(each, scope, usual)
             if each.error > most or each.shift > most_shift:
-                self.culprit = Culprit(scope.call, each.error)
+                self.culprit = Culprit(scope.call, each.error, len(self._inside))
                 return
 
     def _bounds(self, found: Distance, scope: _Scope, usual: float) -> tuple[float, float]:

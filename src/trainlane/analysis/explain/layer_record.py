@@ -20,6 +20,8 @@ class Fingerprint(NamedTuple):
     shape: tuple[int, ...]
     sketch: str
     """FP32 numbers in base64: the norm and a count sketch, or a hash of integers."""
+    is_learned: bool = False
+    """It has a gradient, or is one."""
 
     @property
     def is_float(self) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import get_args
 
 from trainlane.analysis.explain.call_pairs import Both, CallPair, pair_calls
 from trainlane.analysis.explain.error_growth import Growth
@@ -12,6 +11,7 @@ from trainlane.core.records.explanation import LayerError, Numbers, NumbersVerdi
 # The relative error that one operator may make. Below 2^-12, that of a long sum in another order prevails.
 _FP32, _TF32, _FP8 = 2**-12, 2**-10, 2**-4
 _ROUNDING = {"float64": _FP32, "float32": _FP32, "float16": 2**-10, "bfloat16": 2**-8}
+_ORDER = ("data", "weights", "randomness", "forward", "backward", "unknown", "same")
 _MOST_LAYERS = 150
 _OTHER_LOSS_SCALE = 1.5
 _SHARD = "@shard"
@@ -20,34 +20,38 @@ _COMPILED = "Compilation hides the layers inside {}. To see them, set TORCH_COMP
 
 def judge_numbers(ours: Mapping[int, LayerRecord], theirs: Mapping[int, LayerRecord]) -> Numbers:
     """Compare rank with rank, and return the first thing that differs on any of them."""
-    found = [
-        _judge(ours[rank], theirs[rank]).model_copy(update={"rank": rank}) for rank in ours if rank in theirs
-    ]
-    order: list[NumbersVerdict] = [*(it for it in get_args(NumbersVerdict) if it != "same"), "same"]
-    # A later stage of a pipeline is the earlier one in the backward pass.
-    return min(
-        found,
-        key=lambda it: (order.index(it.verdict), (it.rank or 0) * (-1 if it.verdict == "backward" else 1)),
-        default=Numbers(note="No rank was recorded on both sides."),
-    )
+    found = {rank: _judge(ours[rank], theirs[rank]) for rank in ours if rank in theirs}
+    if not found:
+        return Numbers(note="No rank was recorded on both sides.")
+    # A collective takes a fault to the other ranks, which see it in a later module.
+    rank = min(found, key=lambda rank: (_ORDER.index(found[rank][0].verdict), found[rank][1]))
+    numbers, ranks = found[rank][0], ours[rank].settings.get("ranks", "1")
+    is_partial = numbers.verdict == "same" and ranks != str(len(found))
+    notes = [numbers.note, f"That is of {len(found)} of the {ranks} ranks." * is_partial]
+    return numbers.model_copy(update={"rank": rank, "note": " ".join(filter(None, notes)) or None})
 
 
-def _judge(ours: LayerRecord, theirs: LayerRecord) -> Numbers:
+def _judge(ours: LayerRecord, theirs: LayerRecord) -> tuple[Numbers, int]:
+    """Return one rank's verdict, and how many calls had passed before it."""
     if ours.is_compiled or theirs.is_compiled:
-        return Numbers(note=_COMPILED.format("the function that calls the model"))
+        return Numbers(note=_COMPILED.format("the function that calls the model")), 0
     tops = pair_calls(ours, theirs)
-    if not tops or ours.model != theirs.model:
-        return Numbers(note=f"The model is {ours.model}, and {theirs.model} in the baseline.")
+    calls = [call for top in tops for call in top.walk()]
+    if not calls or (ours.model != theirs.model and 2 * len(calls) < len(ours.calls)):
+        return Numbers(note=f"The model is {ours.model}, and {theirs.model} in the baseline."), 0
     rounding = _rounding(ours, theirs)
     forward = Growth(rounding).through(tops)
     backward = Growth(rounding, forward, _loss_scale(tops))
     if not (ours.is_cut or theirs.is_cut):
         backward.through(tops)
     found = _other_data(tops) or _other_weights(ours, theirs) or _culprit(forward) or _culprit(backward)
-    found = found or _no_culprit(tops, forward, backward)
-    blamed = next((each.culprit.call for each in (forward, backward) if each.culprit), None)
-    layers = _layers([call for top in tops for call in top.walk()], forward, backward, blamed)
-    return found.model_copy(update={"layers": layers, "error": _finite(found.error)})
+    found = found or _no_culprit(calls, forward, backward)
+    blamed, _, passed = forward.culprit or backward.culprit or (None, 0, 0)
+    layers = _layers(calls, forward, backward, blamed)
+    # What seems to come from the trainer's code may come from another stage of a pipeline.
+    return found.model_copy(
+        update={"layers": layers, "error": _finite(found.error)}
+    ), passed if blamed else len(calls)
 
 
 def _rounding(*records: LayerRecord) -> float:
@@ -82,17 +86,15 @@ def _other_data(tops: list[CallPair]) -> Numbers | None:
 
 def _data(tops: list[CallPair]) -> Iterator[tuple[CallPair, Both]]:
     """Yield what the trainer gave to its modules, unless it has a gradient or one of them had made it."""
-    made: set[Fingerprint] = set()
+    made: set[str] = set()
     for top in tops:
         call = top
         while not call.both("inputs") and call.children:  # the batch is an object that was not looked into
             call = call.children[0]
-        tensors = call.records[0].tensors
-        made.update(
-            tensors[call.ours.inputs[key]] for key in call.ours.input_gradients if key in call.ours.inputs
+        yield from (
+            (call, it) for it in call.both("inputs") if not it[0].is_learned and it[0].sketch not in made
         )
-        yield from ((call, pair) for pair in call.both("inputs") if pair[0] not in made)
-        made.update(tensors[index] for index in top.ours.outputs.values())
+        made.update(own.sketch for own, _ in top.both("outputs"))
 
 
 def _other_weights(*records: LayerRecord) -> Numbers | None:
@@ -110,9 +112,8 @@ def _other_weights(*records: LayerRecord) -> Numbers | None:
 
 def _loss_scale(tops: list[CallPair]) -> float:
     """Return what brings our gradients to the baseline's scale, from the first that enters a module."""
-    ours, theirs = next(
-        ((a.values()[0], b.values()[0]) for a, b in tops[-1].floats("output_gradients")), (1, 1)
-    )
+    entering = (pair for top in reversed(tops) for pair in top.floats("output_gradients"))
+    ours, theirs = next(((a.values()[0], b.values()[0]) for a, b in entering), (1, 1))
     scale = theirs / ours if ours else 1
     return scale if 0 < scale < math.inf and not 1 / _OTHER_LOSS_SCALE < scale < _OTHER_LOSS_SCALE else 1
 
@@ -120,7 +121,7 @@ def _loss_scale(tops: list[CallPair]) -> float:
 def _culprit(growth: Growth) -> Numbers | None:
     if growth.culprit is None:
         return None
-    call, error = growth.culprit
+    call, error, _ = growth.culprit
     verdict: NumbersVerdict = "backward" if growth.forward else "forward"
     if call is None:
         note = "That arises in the trainer's own code, outside any module: look at the labels and the loss."
@@ -131,21 +132,21 @@ def _culprit(growth: Growth) -> Numbers | None:
     return Numbers(verdict=verdict, module=call.name, error=error, note=hidden)
 
 
-def _no_culprit(tops: list[CallPair], forward: Growth, backward: Growth) -> Numbers:
+def _no_culprit(calls: list[CallPair], forward: Growth, backward: Growth) -> Numbers:
     """`same` needs evidence: both passes, with every layer in sight."""
     error = max(forward.errors.values(), default=None)
-    if opaque := next((call for top in tops for call in top.walk() if call.is_opaque), None):
+    if opaque := next((call for call in calls if call.is_opaque), None):
         return Numbers(error=error, note=_COMPILED.format(opaque.name))
-    if any(record.is_cut for record in tops[0].records):
+    if any(record.is_cut for record in calls[0].records):
         return Numbers(error=error, note="The first calls agree, and there are more than are recorded.")
     if error is None or not backward.errors:
         return Numbers(
             error=error, note=f"No {'outputs' if error is None else 'gradients'} could be compared."
         )
-    if not all(math.isfinite(it.values()[0]) for record in tops[0].records for it in record.tensors):
+    if not all(math.isfinite(it.values()[0]) for record in calls[0].records for it in record.tensors):
         return Numbers(error=error, note="Some of them are NaN.")
     notes = []
-    if rerouted := next((call for top in tops for call in top.walk() if call.is_rerouted), None):
+    if rerouted := next((call for call in calls if call.is_rerouted), None):
         notes.append(f"Some tokens took another route, first in {rerouted.name}, as at a near tie.")
     if backward.scale != 1:
         notes.append(

@@ -43,7 +43,7 @@ def layer_record(recorded: Pass, world_size: int) -> dict[str, Any]:
     tensors: dict[tuple[Any, ...], int] = {}  # most are one call's output and another's input
     for (document, part, key, each), sketch in zip(places, fetch([place[3].sketch for place in places])):
         packed = binascii.b2a_base64(struct.pack(f"<{len(sketch)}f", *sketch), newline=False).decode()
-        tensor = (each.dtype, tuple(each.shape), packed)
+        tensor = (each.dtype, tuple(each.shape), packed, each.is_learned)
         document.setdefault(part, {})[key] = tensors.setdefault(tensor, len(tensors))
     return {
         "model": recorded.model,

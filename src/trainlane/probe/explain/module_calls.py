@@ -102,11 +102,8 @@ class Pass:
             if not is_repeated:
                 if not handle:
                     self._weigh(call, module)
-                self._weigh_uncalled(call, module)
-                is_empty = not call.children and any(
-                    each._parameters for each in module.modules() if each is not module
-                )
-                call.is_opaque = is_empty and has_compiled()
+                is_compiled = has_compiled() or isinstance(module, self._torch.jit.ScriptModule)
+                call.is_opaque |= self._weigh_uncalled(call, module) > 1 and is_compiled
                 if not is_wrapped:
                     self._note_draws(call)
                     self._take_all(call.outputs, outputs)
@@ -130,12 +127,14 @@ class Pass:
         shards = {name for name, each in weights.items() if hasattr(each, "device_mesh")}
         self._take_all(call.weights, {name + "@shard" * (name in shards): weights[name] for name in weights})
 
-    def _weigh_uncalled(self, call: Call, module: Any) -> None:
-        """Take the weights that a module uses without calling their owner, as a fused kernel does."""
+    def _weigh_uncalled(self, call: Call, module: Any) -> int:
+        """Take the weights of modules that were not called, as under a fused kernel, and count those."""
+        count = 0
         for child in module.children():
             if id(child) not in self._called:
                 self._weigh(call, child)
-                self._weigh_uncalled(call, child)
+                count += bool(child._parameters) + self._weigh_uncalled(call, child)
+        return count
 
     def _follow(self, call: Call, outputs: dict[str, Any], edges: dict[Hashable, str], since: int) -> None:
         call.has_graph = True
