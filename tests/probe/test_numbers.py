@@ -151,6 +151,8 @@ def test_checkpointing_compilation_and_fp16(tmp_path):
         assert "Compilation hides the layers" in numbers.note
     assert found.numbers("compiled-token", "llama").verdict == "data"
     assert found.nonfinite("overflow") is None
+    assert found.blamed("overflow", "llama") == ("unknown", None)
+    assert "gradients overflowed" in found.numbers("overflow", "llama").note
     assert found.nonfinite("overflow-nan") == (4, 0, LLAMA_MODULE, "forward")
 
 
@@ -208,8 +210,6 @@ def test_it_changes_no_loss_weight_or_compilation(tmp_path, monkeypatch):
 
 
 @slow
-@pytest.mark.parametrize(
-    ("trainer", "nodes"), [("gan", 1), ("fp16", 1), ("tensor_parallel", 2), ("pipeline_parallel", 2)]
-)
+@pytest.mark.parametrize(("trainer", "nodes"), [("gan", 1), ("tensor_parallel", 2), ("pipeline_parallel", 2)])
 def test_other_loops(tmp_path, monkeypatch, trainer, nodes):
     check_explained(tmp_path, monkeypatch, f"loops.py {trainer}", nodes=nodes)

@@ -12,6 +12,7 @@ from trainlane.core.records.explanation import LayerError, Numbers, NumbersVerdi
 _FP32, _TF32, _FP8 = 2**-12, 2**-10, 2**-4
 _ROUNDING = {"float64": _FP32, "float32": _FP32, "float16": 2**-10, "bfloat16": 2**-8}
 _ORDER = ("data", "weights", "randomness", "forward", "backward", "unknown", "same")
+_INFINITE = 1e14  # a fingerprint takes an infinity for a number above this
 _MOST_LAYERS = 150
 _OTHER_LOSS_SCALE = 1.5
 _SHARD = "@shard"
@@ -42,7 +43,7 @@ def _judge(ours: LayerRecord, theirs: LayerRecord) -> tuple[Numbers, int]:
     rounding = _rounding(ours, theirs)
     forward = Growth(rounding).through(tops)
     backward = Growth(rounding, forward, _loss_scale(tops))
-    if not (ours.is_cut or theirs.is_cut):
+    if not any(record.is_cut or _has_overflowed(record) for record in (ours, theirs)):
         backward.through(tops)
     found = _other_data(tops) or _other_weights(ours, theirs) or _culprit(forward) or _culprit(backward)
     found = found or _no_culprit(calls, forward, backward)
@@ -60,6 +61,13 @@ def _rounding(*records: LayerRecord) -> float:
         (_precision(it) for record in records for it in record.tensors if it.is_float), default=_FP32
     )
     return max(lowest, _TF32) if any(record.device != "cpu" for record in records) else lowest
+
+
+def _has_overflowed(record: LayerRecord) -> bool:
+    """Return whether FP16's gradients are not finite. That is how a loss scale finds its level."""
+    gradients = (index for call in record.calls for index in call.weight_gradients.values())
+    is_fp16 = any(each.dtype == "float16" for each in record.tensors)
+    return is_fp16 and not all(record.tensors[index].values()[0] < _INFINITE for index in gradients)
 
 
 def _precision(tensor: Fingerprint) -> float:
@@ -139,6 +147,9 @@ def _no_culprit(calls: list[CallPair], forward: Growth, backward: Growth) -> Num
         return Numbers(error=error, note=_COMPILED.format(opaque.name))
     if any(record.is_cut for record in calls[0].records):
         return Numbers(error=error, note="The first calls agree, and there are more than are recorded.")
+    if any(map(_has_overflowed, calls[0].records)):
+        note = "The forward pass agrees, and FP16's gradients overflowed. Start with a lower loss scale."
+        return Numbers(error=error, note=note)
     if error is None or not backward.errors:
         return Numbers(
             error=error, note=f"No {'outputs' if error is None else 'gradients'} could be compared."
