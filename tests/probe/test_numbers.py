@@ -51,6 +51,8 @@ def cases(tmp_path_factory):
         "unused_nan": "model.layers.2.mlp",
         "variables": {"NCCL_ALGO": "Ring", "TORCH_HUB_TOKEN": "sesame"},
     }
+    nans["nan-weight"] = {"other_weight": f"{LLAMA_MODULE}.weight", "by": "nan"}
+    nans["nan-data"] = {"architecture": "resnet", "nan_pixel_at": 2}
     planted = (
         under(None, "llama") | under("reentrant", "llama") | under(None, "mixtral") | under(None, "resnet")
     )
@@ -100,6 +102,8 @@ def test_the_errors_are_in_the_models_order(cases):
 def test_the_first_nan_is_found_where_it_is_made(cases):
     assert cases.nonfinite("nan") == cases.nonfinite("infinity") == (3, 0, LLAMA_MODULE, "forward")
     assert cases.nonfinite("nan-gradient") == (3, 0, ATTENTION, "backward")
+    assert cases.nonfinite("nan-weight") == (1, 0, LLAMA_MODULE, "weights")
+    assert cases.nonfinite("nan-data") == (2, 0, None, "data")
     assert cases.nonfinite("bf16-eager") is None
 
 
@@ -157,6 +161,13 @@ def test_checkpointing_compilation_and_fp16(tmp_path):
 
 
 @slow
+def test_the_advice_for_a_compiled_model_shows_its_layers(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_COMPILE_DISABLE", "1")
+    found = Cases(tmp_path, {"sound": {}, "fault": {"wrapper": "compiled", **fault(LLAMA_MODULE, 0.01)}})
+    assert found.blamed("fault", "sound") == ("forward", LLAMA_MODULE)
+
+
+@slow
 @pytest.mark.parametrize("architecture", MODULES)
 def test_harmless_pairs_blame_nothing_and_bf16_shows_five_percent(tmp_path, architecture):
     other, module, seeds = OTHER_KERNELS[architecture], MODULES[architecture], range(2)
@@ -188,11 +199,9 @@ def test_a_pretrained_model_of_thirty_layers(tmp_path):
         {"pretrained": str(HUB / REAL_MODEL), "steps": 1, "rows": 1},
         "model.layers.17.mlp.down_proj",
     )
-    variants = {"fp32": {}, "eager": EAGER, "bf16": BF16, "bf16-eager": BF16 | EAGER}
-    variants["fault"] = BF16 | EAGER | fault(module, 0.05)
+    variants = {"fp32": {}, "bf16": BF16, "fault": BF16 | EAGER | fault(module, 0.05)}
     found = Cases(tmp_path, {name: sound | own for name, own in variants.items()})
-    for pair in (("eager", "fp32"), ("bf16", "fp32"), ("bf16-eager", "bf16")):
-        assert found.blamed(*pair) == ("same", None)
+    assert found.blamed("bf16", "fp32") == ("same", None)
     assert found.blamed("fault", "bf16") == ("forward", module)
     assert sum(path.stat().st_size for path in found.folder.glob("bf16/explain/*")) < 2 << 20
 

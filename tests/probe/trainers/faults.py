@@ -185,7 +185,7 @@ def train(
     if other.get("unfold"):
         nn.Conv2d.forward = by_unfolding
     if name := other.get("other_weight"):
-        model.get_parameter(name).data.view(-1)[5] += 0.1
+        model.get_parameter(name).data.view(-1)[5] += float(other.get("by", 0.1))
     if name := other.get("unused_nan"):
         owner = model.get_submodule(name)
         owner.unused = nn.Threshold(1e9, float("nan"))
@@ -201,6 +201,8 @@ def train(
         inputs = batch(architecture, seed, other.get("rows", 2))
         if other.get("other_token"):
             inputs["input_ids"][1, 30] ^= 1
+        if now["step"] == other.get("nan_pixel_at"):
+            inputs["pixel_values"][0, 0, 0, 0] = torch.nan
         with torch.autocast("cpu", getattr(torch, autocast or "bfloat16"), enabled=bool(autocast)):
             loss = call(**inputs).loss
         learn(loss)
