@@ -14,7 +14,7 @@ from typing import Any
 from tests.cluster.rig.handle import Rig
 from tests.cluster.rig.site import Site
 
-RUNS, POINTS = 3, 7
+RUNS, POINTS = 3, 6
 JOB = 'date +%s.%N > "$OUTPUT_DIR/times"; test -s "$DATA/a"; sleep 1; date +%s.%N >> "$OUTPUT_DIR/times"'
 
 

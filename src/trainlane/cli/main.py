@@ -1,5 +1,7 @@
 """The `trainlane` command. A command's module is imported only when that command runs."""
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -73,6 +75,10 @@ class LazyCommands(click.Group):
 
                 ctx.fail(f"there is no command {cmd_name!r}; {suggest(cmd_name, LISTED)}")
             return None
+        if cmd_name in ("submit", "step"):
+            # A job waits for three of these in a row, and the collector would take a sixth of their imports.
+            gc.set_threshold(50_000)
+            atexit.register(gc.freeze)
         module = "import_job" if cmd_name == "import" else cmd_name.replace("-", "_")
         command: click.Command = importlib.import_module(f"trainlane.cli.commands.{module}").command
         command.name = cmd_name
