@@ -45,6 +45,8 @@ def cases(tmp_path_factory):
         "bf16-eager": BF16 | EAGER,
         "bf16-fault": BF16 | EAGER | fault(LLAMA_MODULE, 0.05),
         "scaled": {"wrapper": "scaler"},
+        "penalty": {"penalty": True},
+        "penalty-fault": {"penalty": True, "weight_gradient": LLAMA_MODULE},
     }
     nans = {"nan": nan(), "infinity": nan(value="inf"), "nan-gradient": nan(ATTENTION, backward=True)}
     nans["unused-nan"] = nan() | {
@@ -53,6 +55,7 @@ def cases(tmp_path_factory):
     }
     nans["nan-weight"] = {"other_weight": f"{LLAMA_MODULE}.weight", "by": "nan"}
     nans["nan-data"] = {"architecture": "resnet", "nan_pixel_at": 2}
+    nans["functional"] = nan() | {"functional": True}
     planted = (
         under(None, "llama") | under("reentrant", "llama") | under(None, "mixtral") | under(None, "resnet")
     )
@@ -79,6 +82,8 @@ def test_a_fault_of_one_percent_is_named_and_losses_are_as_without_it(cases, wra
         ("parent", "eager", "forward", ATTENTION),
         ("shared-input", "llama", "backward", f"{ATTENTION}.k_proj"),
         ("bf16-fault", "bf16", "forward", LLAMA_MODULE),
+        ("penalty-fault", "penalty", "backward", LLAMA_MODULE),
+        ("penalty", "llama", "same", None),
         ("eager", "llama", "same", None),
         ("bf16-eager", "bf16", "same", None),
         ("bf16", "llama", "same", None),
@@ -109,6 +114,10 @@ def test_the_first_nan_is_found_where_it_is_made(cases):
 
 def test_a_nan_that_has_done_no_harm_is_not_blamed_for_one_that_does(cases):
     assert cases.nonfinite("unused-nan") == (3, 0, LLAMA_MODULE, "forward")
+
+
+def test_the_search_goes_on_after_a_transform_of_torch_func(cases):
+    assert cases.nonfinite("functional") == (3, 0, LLAMA_MODULE, "forward")
 
 
 def test_the_record_on_the_volume_holds_no_credential(cases):

@@ -120,3 +120,11 @@ def test_only_the_steps_before_a_trace_count_for_speed(is_traced):
     assert (job["metrics"]["loss"], job["metrics"]["steps"]) == (600, 300)
     assert (job["metrics"]["tokens_per_s"] == 6) == is_traced == (result["trends"][0]["latest"] == 6)
     assert "without --explain" in trainlane("explain", "latest", status=2).output
+
+
+def test_it_says_from_which_step_on_the_modules_were_not_checked():
+    leave = """cd $OUTPUT_DIR/../attempt-1; mkdir -p explain
+    echo '{"step": 2, "reason": "an error"}' > explain/0-1.unwatched; echo '{"step": 1, "loss": 2}'"""
+    Path("p.yaml").write_text(yaml.safe_dump({"name": "p", "jobs": {"train": {"run": leave}}}))
+    said = trainlane("run", "p.yaml", "--explain").stdout
+    assert "Of train, the modules of rank 0 were not checked from step 2 on: an error." in said

@@ -190,6 +190,9 @@ def train(
         owner = model.get_submodule(name)
         owner.unused = nn.Threshold(1e9, float("nan"))
         owner.forward = partial(after_unused, owner, owner.forward)
+    if name := other.get("weight_gradient"):
+        layer = model.get_submodule(name)
+        layer.forward = lambda x: nn.functional.linear(x, Backward.apply(layer.weight, lambda it: it * 1.01))
     os.environ.update(other.get("variables", {}))
     now = {}
     if fault:
@@ -205,7 +208,11 @@ def train(
             inputs["pixel_values"][0, 0, 0, 0] = torch.nan
         with torch.autocast("cpu", getattr(torch, autocast or "bfloat16"), enabled=bool(autocast)):
             loss = call(**inputs).loss
+        if other.get("penalty"):  # a backward pass before the one that learns
+            torch.autograd.grad(loss, model.get_input_embeddings().weight, retain_graph=True)
         learn(loss)
+        if other.get("functional"):
+            torch.func.grad(lambda hidden: model.lm_head(hidden).sum())(torch.ones(TEXT["hidden_size"]))
         with Path(f"losses-{os.environ['RANK']}").open("a") as file:
             print(loss.item().hex(), file=file)
 

@@ -17,6 +17,7 @@ from trainlane.core.records.contracts import Record
 from trainlane.core.records.explanation import FirstNonfinite
 from trainlane.probe import layout
 
+UNWATCHED = "the modules of rank"  # how the note begins that says they were not checked
 _MOST_RANKS = 8  # as many as record their first pass
 _Record = TypeVar("_Record", bound=Record)
 
@@ -57,7 +58,7 @@ def first_nonfinite(attempt: Path, last_step: int) -> FirstNonfinite | None:
 
 def unwatched_notes(attempt: Path) -> list[str]:
     return [
-        f"the modules of rank {rank} were not checked from step {each.step} on: {each.reason}"
+        f"{UNWATCHED} {rank} were not checked from step {each.step} on: {each.reason}"
         for rank, each in _read(attempt, layout.UNWATCHED, _Unwatched)
     ][:1]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trainlane.analysis.explain.rank_files import UNWATCHED
 from trainlane.analysis.explain.speed import NOT_TRACED
 from trainlane.analysis.report.svg import Chart
 from trainlane.analysis.report.tables import Table
@@ -66,10 +67,11 @@ def _why(
         sentences.append(speed_sentence(speed, name, baseline))
         tables.append(speed_table(speed))
     elif not explanation.speed:
-        sentences += _untraced(name, job.notes)
+        sentences += _noted(name, job.notes, NOT_TRACED)
     numbers, chart = explanation.numbers, layers_chart(explanation.numbers)
     if explanation.first_nonfinite:
         sentences.append(nonfinite_sentence(explanation.first_nonfinite, name, steps))
+    sentences += _noted(name, job.notes, UNWATCHED)
     is_beside_the_point = numbers.verdict == "same" and explanation.first_nonfinite
     if baseline and (numbers.layers or "loss" in job.metrics) and not is_beside_the_point:
         sentences.append(numbers_sentence(numbers, name, baseline))
@@ -81,5 +83,5 @@ def _why(
     return Why(title, sentences, tables, gap_of(speed) if speed else None, chart)
 
 
-def _untraced(name: str, notes: Sequence[str]) -> list[str]:
-    return [f"Of {name}, {note}." for note in notes if note.startswith(NOT_TRACED)]
+def _noted(name: str, notes: Sequence[str], start: str) -> list[str]:
+    return [f"Of {name}, {note}." for note in notes if note.startswith(start)]

@@ -7,6 +7,7 @@ the graph, and an input that several modules share gives each of them its own gr
 from __future__ import annotations
 
 import re
+import sys
 from functools import partial
 from typing import Any, Callable, Hashable
 
@@ -49,17 +50,22 @@ def follow(outputs: list[tuple[Any, Take]], sources: dict[Hashable, Take], since
 
 
 class _Sum:
-    """A gradient that may arrive in parts, from several nodes."""
+    """A gradient that may arrive in parts, from several nodes.
+
+    Each backward pass begins anew: a gradient penalty makes one before that of the loss.
+    """
 
     def __init__(self, take: Take) -> None:
-        self._take, self._awaited = take, 0
+        self._take, self._parts, self._awaited, self._task = take, 0, 0, None
         self._total: Any = None
 
     def part(self, at: int) -> Callable[..., None]:
-        self._awaited += 1
+        self._parts += 1
         return partial(self._add, at)
 
     def _add(self, at: int, gradients: Any, *_: Any) -> None:
+        if (task := sys.modules["torch"]._C._current_graph_task_id()) != self._task:
+            self._task, self._awaited, self._total = task, self._parts, None
         self._awaited -= 1
         part = gradients[at]
         with unnoticed():

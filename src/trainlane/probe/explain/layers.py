@@ -44,6 +44,8 @@ class LayerWatch:
 
     def _on_call(self, module: Any, /, *arguments: Any, **keywords: Any) -> After:
         current = self._pass
+        if self._torch._C._are_functorch_transforms_active():  # in `vmap` or `grad`, tensors cannot be read
+            return None
         if self._is_in_backward():
             return current.enter(module, arguments, keywords, is_repeated=True) if current else None
         if current and current.open:
