@@ -44,6 +44,7 @@ NEW_SERIES = {
     "jobs.train.secrets": "[KEY]",
     "jobs.train.options.grace_period": "1m",
     "jobs.train.max_steps": "5",
+    "jobs.train.tune": "{grid: {MBS: [1, 2]}}",
     "jobs.train.probe": "false",
     "jobs.train.metrics.skip": "3",
 }

@@ -11,7 +11,9 @@ JOB = "name: p\njobs: {train: {run: x}}\n"
 FORM_FIELDS = ("accelerator", "nodes")
 
 
-@pytest.mark.parametrize("name", sorted({*Pipeline.model_fields, *Job.model_fields} - {*FORM_FIELDS}))
+@pytest.mark.parametrize(
+    "name", sorted({*Pipeline.model_fields, *Job.model_fields, "explain"} - {*FORM_FIELDS})
+)
 def test_a_param_may_have_the_name_of_any_key(loaded, name):
     text = f"{JOB}params: {{{name}: a}}\n"
 
@@ -21,7 +23,7 @@ def test_a_param_may_have_the_name_of_any_key(loaded, name):
     assert overridden.plan.points[0].jobs["train"].env == {name: "b"}
     assert [point.params for point in swept.plan.points] == [{name: "c"}, {name: "d"}]
     form = trainlane.render(overridden)[0]["spec"]["arguments"]["parameters"]
-    assert [field["name"] for field in form] == [*FORM_FIELDS, name]
+    assert [field["name"] for field in form] == [*FORM_FIELDS, *dict.fromkeys(["explain", name])]
 
 
 @pytest.mark.parametrize("name", FORM_FIELDS)

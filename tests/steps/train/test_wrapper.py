@@ -132,7 +132,8 @@ def test_the_names_that_a_pipeline_may_not_use_are_those_that_every_job_gets(tmp
     job = Wrapped(tmp_path, "compgen -e")
     given = subprocess.run(job.command, env=job.attempt.env, capture_output=True, text=True).stdout.split()
     own_or_default = {"PATH", "PWD", "SHLVL", "_", "PYTHONUNBUFFERED", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"}
-    assert set(given) - own_or_default == set(PORTABLE_VARIABLES)
+    of_explained_jobs = {"TRAINLANE_EXPLAIN_STEPS"}
+    assert set(given) - own_or_default == set(PORTABLE_VARIABLES) - of_explained_jobs
 
 
 def test_the_last_lines_are_kept_when_the_containers_log_is_slow(tmp_path):
