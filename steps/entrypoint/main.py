@@ -79,28 +79,40 @@ def pin_inputs(pod: StepContext) -> None:
     from trainlane.steps.train.turns import Turns, turn_order
 
     loaded = _load(pod)
-    if also_runs("prepare"):
-        _check_cluster(loaded)
     if warning := mount_warning(pod.volume):
         log(f"warning: {warning}")
-    started_at = clock.timestamp()
-    try:
+    with _reporting_a_failed_start(pod, loaded):
+        if also_runs("prepare"):
+            _check_cluster(loaded)
         work = create_run(pod.run, loaded.bundle, loaded.plan, pod.volume, pod.owner, log)
-    except TrainlaneError as error:
-        from trainlane.steps.report.notify import failed_start
-        from trainlane.steps.report.share import refresh_board
-        from trainlane.steps.report.step import record_and_judge
-
-        # No report step will follow. The exit handler posts the notice, but it cannot reach the history.
-        pipeline, cluster = loaded.plan.pipeline, loaded.bundle.cluster
-        result = failed_start(pod.run, pipeline.name, cluster.name, started_at, [str(error)], loaded.bundle)
-        record_and_judge(result, pipeline.schedule, cluster, pod.volume, log)
-        refresh_board(cluster, pod.volume, log)
-        raise
     Turns(pod.volume, pod.run, pod.owner).set_order(turn_order(loaded.plan, work.points))
     inputs = {section: pod_ids(pod.run, ids, pod.volume) for section, ids in work.inputs.items()}
     pod.answer({REVISIONS_OUTPUT: work.revisions, "one-point": len(work.points) == 1})
     pod.answer({**inputs, "once": work.once, "points": work.points, "run": pod.run})  # type: ignore[dict-item]
+
+
+@contextmanager
+def _reporting_a_failed_start(pod: StepContext, loaded: LoadedPipeline) -> Iterator[None]:
+    """Report a new run that fails here, since no report step will follow.
+
+    A run that was there before keeps its results and its place in the history.
+    """
+    from trainlane.steps.pin_inputs.step import read_run
+
+    bundle, started_at = loaded.bundle, clock.timestamp()
+    is_new = not bundle.resumes and read_run(pod.volume, pod.run) is None
+    try:
+        yield
+    except TrainlaneError as error:
+        if is_new and not isinstance(error, TryAgainError):
+            from trainlane.steps.report.notify import failed_start
+            from trainlane.steps.report.step import report_failed_start
+
+            pipeline = loaded.plan.pipeline.model_copy(update={"notify": None})  # the exit handler posts it
+            cluster = bundle.cluster
+            result = failed_start(pod.run, pipeline.name, cluster.name, started_at, [str(error)], bundle)
+            report_failed_start(result, pipeline, cluster, pod.volume, log)
+        raise
 
 
 def stage(section: Section, pod: StepContext) -> None:

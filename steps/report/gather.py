@@ -68,10 +68,18 @@ def _job_result(
     request = JobRequest.require(volume / folder / contracts.REQUEST_FILE)
     if started or not should_run(request, volume):
         return collect(request, volume, log)
-    errors = (unstaged[used.path] for used in request.inputs.values() if used.path in unstaged)
-    return blank_result(
-        request, "skipped", Failure(message=next(errors, "the run ended before this job started"))
-    )
+    return blank_result(request, "skipped", Failure(message=_why_not_started(request, volume, unstaged)))
+
+
+def _why_not_started(request: JobRequest, volume: Path, unstaged: dict[str, str]) -> str:
+    for used in request.inputs.values():
+        if used.path in unstaged:
+            return unstaged[used.path]
+    for folder in request.after:
+        needed = JobResult.load_intact(volume / folder / contracts.RESULT_FILE)
+        if not needed or needed.status != "succeeded":
+            return f"it needs the job {Path(folder).name}, which did not succeed"
+    return "the run ended before this job started"
 
 
 def _with_steps(result: JobResult, volume: Path, folder: str) -> JobResult:

@@ -16,7 +16,7 @@ from trainlane.core.storage.store import Store
 
 
 def ended_shards(record: RunRecord, log: Callable[[str], None]) -> list[StoredRun]:
-    """Return those of the sweep's other runs that have a result."""
+    """Return those of the sweep's other runs that have a result. One that failed to start has no points."""
     own, sharding = record.bundle.cluster, record.bundle.sharding
     found = []
     for cluster, location in sharding.stores.items() if sharding else ():
@@ -26,7 +26,7 @@ def ended_shards(record: RunRecord, log: Callable[[str], None]) -> list[StoredRu
                 found.append(StoredRun.open(store, name))
         except TrainlaneError as error:
             log(f"parity with the cluster {cluster} waits, since its store cannot be read: {error}")
-    return [run for run in found if run]
+    return [run for run in found if run and run.result.points]
 
 
 def store_verdicts(run: StoredRun) -> None:

@@ -86,6 +86,14 @@ def test_runs_on_argo_have_their_origin_before_they_start_and_their_result_after
     assert completed("trainlane rerun p") == ["p-abcde", "p-ended"]
 
 
+def test_a_workflow_that_failed_before_it_had_a_run_is_listed_as_not_started(argo):
+    argo.add(workflow("early", "Failed"))
+    argo.add(workflow("late", "Failed", outputs={"parameters": [{"name": "run", "value": "late"}]}))
+    argo.add(workflow("live"))
+    results = {run["run"]: run["main_result"] for run in listed()}
+    assert results == {"early": "not-started", "late": None, "live": None}
+
+
 @pytest.mark.parametrize("flags", [[], ["-f"]])
 def test_the_tail_of_a_pods_log(argo, flags):
     running, ended = (

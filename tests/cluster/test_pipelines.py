@@ -113,6 +113,24 @@ def test_a_failed_point_fails_the_run_stops_no_other_and_can_be_resumed(installe
     both_engines.check_flaky_resumed(resumed)
 
 
+@pytest.mark.slow
+def test_a_chain_whose_first_job_fails_is_red_and_reported_though_its_last_job_would_report(installed):
+    site, cause = installed, "exited with status 3: KeyError: 'labels'"
+    jobs = {"tokenize": {"run": "echo \"KeyError: 'labels'\"; exit 3"}, "train": {"run": "true"}}
+    (site.folder / "chain.yaml").write_text(json.dumps({"name": "chain", "jobs": jobs}))
+
+    run = submit(site, "chain.yaml", status=1)["run"]
+
+    status = site.get("workflow", run)["status"]
+    assert (status["phase"], outputs_of(status)["cause"]) == ("Failed", "error")
+    assert status["message"].startswith("train-tokenize: ") and cause in status["message"]
+    assert cause in site.trainlane("status", run, status=1).stdout
+    assert cause in site.trainlane("report", run, "--format=md").stdout
+    assert b"tokenize failed" in stored(site, f"store/runs/{run}/report.html")
+    (point,) = json.loads(stored(site, f"store/runs/{run}/results.json"))["points"]
+    assert [job["status"] for job in point["jobs"].values()] == ["failed", "skipped"]
+
+
 def test_components_work_in_a_hand_written_dag(installed):
     site = installed
     site.rig.s3.put_object(Bucket=site.bucket, Key="text/part-0.txt", Body=b"words")

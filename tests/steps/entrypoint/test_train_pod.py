@@ -97,6 +97,62 @@ def test_retry_trains_again_shows_the_earlier_log_and_reports(pods, capsys):
     assert pods.stored.state("w").status == "succeeded"
 
 
+def report_in_store(*arguments):
+    return CliRunner().invoke(command_line, ["report", *arguments, "--store", STORE]).stdout
+
+
+def test_a_run_whose_input_is_missing_is_the_latest_report_until_retry_mends_it(pods):
+    pods.start(LOSS)
+    pods.train()
+    pods.workflow["metadata"] = {"name": "next", "uid": "n"}
+    with pytest.raises(WorkError, match="volume://data"):
+        pods.start(LOSS, datasets={"DATA": "volume://data"})
+
+    assert 'errors="1"' in report_in_store("--format=junit")
+    failed = json.loads(report_in_store("--json"))
+    assert (failed["run"], failed["status"]) == ("next", "failed")
+    assert "volume://data" in failed["errors"][0]
+
+    (pods.volume / "data").mkdir()
+    (pods.volume / "data/file").write_text("text")
+    pods.retry()
+    pods.start(LOSS, datasets={"DATA": "volume://data"})
+    pods.train()
+    assert json.loads(report_in_store("--json"))["status"] == "succeeded"
+
+
+def test_a_fault_of_the_cluster_that_this_pod_finds_is_reported(pods, monkeypatch):
+    def refuse(_):
+        raise WorkError("the Secret hub is missing")
+
+    monkeypatch.setattr(main, "_check_cluster", refuse)
+    monkeypatch.setenv(context.variable("also"), "prepare")
+    with pytest.raises(WorkError):
+        pods.start(LOSS)
+    assert pods.stored.result("w").errors == ["the Secret hub is missing"]
+
+
+def test_a_workflow_that_is_refused_an_earlier_runs_name_leaves_its_results_and_history(pods, buckets):
+    pods.start(LOSS)
+    pods.train()
+    before = set(buckets.files())
+    pods.workflow["metadata"]["uid"] = "another"
+    with pytest.raises(InputError, match="already has a run called w"):
+        pods.start(LOSS)
+    assert (set(buckets.files()), pods.stored.state("w").status) == (before, "succeeded")
+
+
+def test_a_job_after_a_failed_one_says_which_it_needed(pods):
+    job = {"image": "any", "probe": False}
+    pods.start("", jobs={"tokenize": {"run": "exit 3", **job}, "train": {"run": LOSS, **job}})
+    with pytest.raises(WorkError, match="status 3"):
+        pods.step("train", point="main", job="tokenize", also="collect")
+    with pytest.raises(WorkError, match="1 of 1 points failed"):
+        pods.step("report")
+    skipped = pods.stored.result("w").points[0].jobs["train"]
+    assert skipped.failure.message == "it needs the job tokenize, which did not succeed"
+
+
 def test_a_point_of_several_leaves_the_report_to_its_own_step(pods):
     work = pods.start(LOSS, sweep={"repeats": 2})
     outputs = pods.train(work["points"][0])

@@ -26,7 +26,7 @@ from trainlane.client.runs.stored_runs import StoredRuns, check_name
 from trainlane.configs.errors import InputError, TrainlaneError, TransientError, WorkError
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records.contracts import PIPELINE_LABEL, RUN_LABEL, Owner
-from trainlane.core.records.results import RunResult
+from trainlane.core.records.results import NOT_STARTED, RunResult
 from trainlane.core.storage.open import open_store
 
 if TYPE_CHECKING:
@@ -323,6 +323,8 @@ def _listed(workflow: Manifest) -> RunState:
         if state.ended and (summary := global_output(workflow, "summary")):
             result = RunResult.parse(summary.encode(), state.name)
             return replace(state, origin=result.origin or state.origin, main_result=main_result(result))
+    if state.status == "failed" and not global_output(workflow, "run"):
+        return replace(state, main_result=NOT_STARTED)
     return state
 
 
