@@ -78,7 +78,11 @@ class PlannedSteps:
             "clean-up",
             Bundle(pipeline=pipeline.model_dump(include={"name", "notify"}), profiles={}, cluster=cluster),
             outputs=[output("unreported", default="false")],
-            secrets=[(cluster.secrets.pai, None), *self._channels()],
+            secrets=[
+                (cluster.secrets.pai, None),
+                (cluster.secrets.storage if cluster.store else None, contracts.COLLECTING_PREFIX),
+                *self._channels(),
+            ],
             mounts_volume=False,
         )
 

@@ -727,6 +727,10 @@ spec:
       - name: TRAINLANE_STEP_BUNDLE
         value: (left out)
       envFrom:
+      - prefix: TRAINLANE_COLLECTING_
+        secretRef:
+          name: oss-keys
+          optional: true
       - prefix: TRAINLANE_NOTIFY_TEAM_
         secretRef:
           name: team-robot

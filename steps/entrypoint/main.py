@@ -288,13 +288,17 @@ def clean_up(pod: StepContext) -> None:
     for removed in choose_platform(bundle.cluster).clean_up(pod.owner):
         log(f"removed {removed}")
     workflow = _workflow(pod)
-    status, given = workflow.get("status", {}), retry.present_outputs(workflow)
-    if "run" not in given:
-        from trainlane.steps.report.notify import notify_early_failure
-
-        notify_early_failure(pod.run, bundle, status, log)
+    given = retry.present_outputs(workflow)
     pod.answer({"unreported": "run" in given and "summary" not in given})
     show_cause(workflow, log)
+    if "run" not in given:
+        from trainlane.steps.report.notify import early_failure, notify_early_failure
+        from trainlane.steps.report.step import store_early_failure
+
+        result = early_failure(pod.run, bundle, workflow)
+        notify_early_failure(result, bundle, log)
+        with secrets_under(contracts.COLLECTING_PREFIX):
+            store_early_failure(result, bundle.cluster, log)
 
 
 def _train_request(pod: StepContext) -> JobRequest:

@@ -28,8 +28,10 @@ from trainlane.configs.schema.pipeline import Notify, Occasion, Pipeline
 from trainlane.core import clock
 from trainlane.core.atomic import write_atomic
 from trainlane.core.http.settings import api_client
+from trainlane.core.kube.objects import own_message
 from trainlane.core.nfs import fresh
 from trainlane.core.records.contracts import FORMAT_VERSION, REPORT_FILE, digest, notify_prefix
+from trainlane.core.records.labels import origin_of
 from trainlane.core.records.results import RunResult
 from trainlane.steps.report.argo_outputs import bounded_summary
 
@@ -95,22 +97,21 @@ def failed_start(
     )
 
 
-def notify_early_failure(
-    run: str, bundle: Bundle, status: Mapping[str, Any], log: Callable[[str], None]
-) -> None:
-    """Post a notice for a run that failed in `prepare`, and so has no folder and no report.
-
-    `status` is the Workflow's.
-    """
-    pipeline = Pipeline.model_validate(bundle.pipeline)
-    if pipeline.notify is None:
-        return
+def early_failure(run: str, bundle: Bundle, workflow: Mapping[str, Any]) -> RunResult:
+    """Return the result of a Workflow that failed before it had a run, from the messages of its pods."""
+    status = workflow.get("status", {})
     pods = (node for node in status.get("nodes", {}).values() if node["type"] == "Pod")
-    errors = [pod.get("message", "") for pod in pods if pod.get("phase") in ("Failed", "Error")]
+    errors = [own_message(pod.get("message", "")) for pod in pods if pod.get("phase") in ("Failed", "Error")]
     started_at = status.get("startedAt", clock.timestamp())
-    result = failed_start(run, pipeline.name, bundle.cluster.name, started_at, errors, bundle)
-    with tempfile.TemporaryDirectory() as receipts:
-        notify(result, pipeline.notify, bundle.cluster.notify, Path(receipts), log)
+    result = failed_start(run, bundle.pipeline["name"], bundle.cluster.name, started_at, errors)
+    return result.model_copy(update={"origin": origin_of(workflow)})
+
+
+def notify_early_failure(result: RunResult, bundle: Bundle, log: Callable[[str], None]) -> None:
+    """Post a notice from the exit handler, which has no volume for receipts."""
+    if wanted := Pipeline.model_validate(bundle.pipeline).notify:
+        with tempfile.TemporaryDirectory() as receipts:
+            notify(result, wanted, bundle.cluster.notify, Path(receipts), log)
 
 
 def occasions(result: RunResult) -> list[Occasion]:

@@ -155,6 +155,22 @@ def report_failed_start(
     refresh_board(cluster, volume, log)
 
 
+def store_early_failure(result: RunResult, cluster: Cluster, log: Callable[[str], None]) -> None:
+    """Report a run to the store alone, unless that has anything of it. An error is only logged.
+
+    Otherwise the run before it would pass for the latest.
+    """
+    if not cluster.store:
+        return
+    try:
+        store, folder = open_store(cluster.store, cluster.buckets), run_folder(result.run)
+        if not store.children(folder):
+            for file, form in FILES.items():
+                store.put(f"{folder}/{file}", render(result, form).encode())
+    except TrainlaneError as error:
+        log(f"the failed run is not in the store: {error}")
+
+
 def _gathered(record: RunRecord, volume: Path, log: Callable[[str], None]) -> RunResult:
     cluster = record.bundle.cluster
     unstaged = staging_errors(record, volume)

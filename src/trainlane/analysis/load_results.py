@@ -75,8 +75,10 @@ def _start_times(store: Store) -> list[tuple[str, str]]:
     runs = store.children(run_folder(""))
     for run in set(runs) - known.keys():
         with suppress(DamagedError):
-            if record := RunRecord.get(store, f"{run_folder(run)}/{RUN_FILE}"):
-                known[run] = stamp(record.started_at)
+            folder = run_folder(run)  # one that failed to start has only a result
+            record = RunRecord.get(store, f"{folder}/{RUN_FILE}")
+            if dated := record or RunResult.get(store, f"{folder}/{RESULTS_FILE}"):
+                known[run] = stamp(dated.started_at)
     return [(known[run], run) for run in runs if run in known and known[run] <= latest_start()]
 
 

@@ -24,7 +24,7 @@ def test_a_night_whose_input_cannot_be_pinned_is_in_the_history(tmp_path, monkey
     assert (run.file.run, run.status) == ("tonight", "failed")
     assert series.trend().verdict == "failed"
     assert "volume://absent" in series.trend().failure
-    assert read_result("latest", tmp_path).run == "n-3643"
+    assert read_result("latest", tmp_path).run == "tonight"
 
 
 def test_a_token_from_the_argo_ui_is_refused_but_a_stored_run_with_one_resumes(tmp_path, monkeypatch):

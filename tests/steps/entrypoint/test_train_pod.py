@@ -4,6 +4,7 @@ import json
 import os
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -15,6 +16,7 @@ from trainlane.cli.main import main as command_line
 from trainlane.client.runs.stored_runs import StoredRuns
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.loading.pipeline_file import load
+from trainlane.configs.plan import Bundle
 from trainlane.core import clock
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import Owner
@@ -22,7 +24,7 @@ from trainlane.core.records.labels import RESUBMITTED_LABEL
 from trainlane.core.storage.open import open_store
 from trainlane.pipelines.packing import pack
 from trainlane.steps.entrypoint import context, main, retry
-from trainlane.steps.report import argo_messages
+from trainlane.steps.report import argo_messages, shards
 from trainlane.steps.train.backends import choose
 from trainlane.steps.train.backends.local.backend import LocalBackend
 
@@ -130,6 +132,44 @@ def test_a_fault_of_the_cluster_that_this_pod_finds_is_reported(pods, monkeypatc
     with pytest.raises(WorkError):
         pods.start(LOSS)
     assert pods.stored.result("w").errors == ["the Secret hub is missing"]
+
+
+def fail_in_prepare(pods, monkeypatch, name):
+    monkeypatch.setattr(choose, "choose_platform", lambda _: SimpleNamespace(clean_up=lambda _: []))
+    monkeypatch.setattr(argo_messages, "show_cause", lambda *_: None)
+    pods.workflow["metadata"] = {"name": name, "uid": "n"}
+    pods.retry()
+    pods.workflow["status"]["nodes"] = node("prepare(0)", "Pod", "main: Error (exit code 1): no Secret hub")
+    bundle = Bundle(pipeline={"name": "p"}, profiles={}, cluster=pods.cluster)
+    return pods.step("clean-up", bundle=bundle_codec.encode(bundle))
+
+
+def test_the_exit_handler_reports_a_run_that_failed_in_prepare_and_replaces_no_report(pods, monkeypatch):
+    pods.start(LOSS)
+    pods.train()
+
+    fail_in_prepare(pods, monkeypatch, "w")
+    assert pods.stored.state("w").status == "succeeded"
+
+    fail_in_prepare(pods, monkeypatch, "next")
+    latest = json.loads(report_in_store("--json"))
+    assert (latest["run"], latest["status"], latest["errors"]) == ("next", "failed", ["no Secret hub"])
+
+
+def test_the_exit_handler_outlasts_a_store_that_is_away(pods, monkeypatch, buckets):
+    buckets.away, said = True, []
+    monkeypatch.setattr(main, "log", said.append)
+    assert fail_in_prepare(pods, monkeypatch, "w") == {"unreported": False}
+    assert said[0].startswith("the failed run is not in the store")
+
+
+def test_a_shard_that_failed_to_start_is_not_joined(pods, monkeypatch):
+    pods.start(LOSS)
+    fail_in_prepare(pods, monkeypatch, contracts.name_on("other", "sweep"))
+    sharding = SimpleNamespace(stores={"other": STORE}, sweep="sweep")
+    record = SimpleNamespace(bundle=SimpleNamespace(cluster=pods.cluster, sharding=sharding))
+    assert pods.stored.result(pods.workflow["metadata"]["name"]).status == "failed"
+    assert shards.ended_shards(record, print) == []
 
 
 def test_a_workflow_that_is_refused_an_earlier_runs_name_leaves_its_results_and_history(pods, buckets):

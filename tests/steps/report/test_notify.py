@@ -11,7 +11,7 @@ from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.pipeline import Notify
 from trainlane.core.records.results import Failure, Finding, RunResult
 from trainlane.steps.report import notify
-from trainlane.steps.report.notify import notify_early_failure
+from trainlane.steps.report.notify import early_failure, notify_early_failure
 from trainlane.steps.report.step import report
 
 FAILED = Trained(["oom\n"], "failed", OUT_OF_MEMORY)
@@ -124,7 +124,9 @@ def test_a_run_that_fails_in_prepare_is_posted_with_its_error(robot):
     bundle = Bundle(pipeline={"name": "nightly", "notify": {"to": "on-call"}}, profiles={}, cluster=site)
     failed = {"type": "Pod", "phase": "Failed", "message": "the Secret hub is missing"}
 
-    notify_early_failure("nightly-1", bundle, {"nodes": {"a": failed, "b": failed | {"type": "DAG"}}}, print)
+    workflow = {"metadata": {}, "status": {"nodes": {"a": failed, "b": failed | {"type": "DAG"}}}}
+
+    notify_early_failure(early_failure("nightly-1", bundle, workflow), bundle, print)
 
     ((_, _, body),) = robot.posts
     assert "nightly: Failed before any job started" in json.loads(body)["text"]
