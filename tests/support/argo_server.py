@@ -48,6 +48,8 @@ class FakeArgo(ThreadingHTTPServer):
         """One entry for each read of a log: the lines to send before the connection drops."""
         self.log_refusals = []
         """One HTTP status and message for each read of a log."""
+        self.write_refusals = {}
+        """Route: one HTTP status and message for each write."""
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -112,10 +114,13 @@ class _Handler(BaseHTTPRequestHandler):
         return self.send(200, found)
 
     def store(self, route, manifest):
+        if refusals := self.server.write_refusals.get(route):
+            status, message = refusals.pop(0)
+            return self.send(status, {"message": message})
         metadata = manifest["metadata"]
         metadata.setdefault("name", f"{metadata.get('generateName')}abcde")
         self.server.objects[route, metadata["name"]] = manifest
-        self.send(200, manifest)
+        return self.send(200, manifest)
 
     def matching(self, wanted, selector):
         key, _, value = selector.partition("=")

@@ -2,7 +2,7 @@ import pytest
 
 from trainlane.client.argo.apply import publish
 from trainlane.client.runs.argo_runs import ArgoRuns
-from trainlane.configs.errors import InputError
+from trainlane.configs.errors import InputError, WorkError
 
 
 def ours(kind, **spec):
@@ -27,6 +27,14 @@ def test_the_cron_workflow_follows_the_schedule(argo):
     assert actions(template, hourly) == [("WorkflowTemplate", "unchanged"), ("CronWorkflow", "updated")]
     assert actions(template, None) == [("WorkflowTemplate", "unchanged"), ("CronWorkflow", "deleted")]
     assert list(argo.objects) == [("workflow-templates", "demo")]
+
+
+def test_a_schedule_waits_until_the_servers_cache_has_its_template_and_for_nothing_else(argo):
+    unseen = (400, 'cannot validate Workflow: workflowtemplates.argoproj.io "demo" not found')
+    argo.write_refusals["cron-workflows"] = [unseen, (400, "cron schedule is malformed"), unseen]
+    with pytest.raises(WorkError, match="malformed"):
+        actions(ours("WorkflowTemplate"), ours("CronWorkflow"))
+    assert actions(ours("WorkflowTemplate"), ours("CronWorkflow"))[-1] == ("CronWorkflow", "created")
 
 
 def test_a_schedule_under_an_earlier_name_is_replaced(argo):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
@@ -18,6 +20,8 @@ from trainlane.core.http.urls import split_url
 
 CONNECT_TIMEOUT_S = 10
 READ_TIMEOUT_S = 60
+CACHE_PAUSES_S = (0.1, 0.4, 1.5, 3)
+_NO_TEMPLATE = re.compile(r'HTTP 400: .*workflowtemplates\.argoproj\.io "[^"]+" not found')
 # Kind: its path, in the API and in the UI, and the key that wraps it in a request.
 ROUTES = {
     "Workflow": ("workflows", "workflow"),
@@ -70,12 +74,10 @@ class ArgoServer:
         return self._call("GET", self._path(kind), params=query).get("items") or []
 
     def create(self, manifest: Manifest) -> Manifest:
-        kind = manifest["kind"]
-        return self._call("POST", self._path(kind), json={ROUTES[kind][1]: manifest})
+        return self._write("POST", self._path(manifest["kind"]), manifest)
 
     def replace(self, manifest: Manifest) -> Manifest:
-        kind, name = manifest["kind"], manifest["metadata"]["name"]
-        return self._call("PUT", self._path(kind, name), json={ROUTES[kind][1]: manifest})
+        return self._write("PUT", self._path(manifest["kind"], manifest["metadata"]["name"]), manifest)
 
     def delete(self, kind: Kind, name: str) -> None:
         policy = "Background" if kind == "Workflow" else "Orphan"
@@ -114,6 +116,18 @@ class ArgoServer:
 
     def _path(self, kind: str, name: str | None = None) -> str:
         return f"{ROUTES[kind][0]}/{self.namespace}" + (f"/{quote(name, safe='')}" if name else "")
+
+    def _write(self, method: str, path: str, manifest: Manifest) -> Manifest:
+        """Store an object. The server looks for its templates in a cache, which may lack a new one."""
+        body = {ROUTES[manifest["kind"]][1]: manifest}
+        for pause_s in CACHE_PAUSES_S:
+            try:
+                return self._call(method, path, json=body)
+            except WorkError as error:
+                if not _NO_TEMPLATE.search(str(error)):
+                    raise
+            time.sleep(pause_s)
+        return self._call(method, path, json=body)
 
     def _call(self, method: str, path: str, **options: Any) -> Manifest:
         return self._parse(self._send(method, path, READ_TIMEOUT_S, **options).content)
