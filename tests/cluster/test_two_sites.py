@@ -70,7 +70,8 @@ def test_a_site_that_cannot_be_reached_stops_no_other(sites):
     east.write_cluster(name="east", accelerators={"ppu-810e": ...}, argo={"server": "http://127.0.0.1:1"})
     write_sweep(east)
     lost, ran = on_both(sites, "submit", "sweep.yaml", "--wait", status=1)["points"]
-    assert (lost["status"], ran["status"]) == ("failed", "succeeded")
+    job = ran["jobs"]["train"]  # it trains to its end, and cannot pass without its baseline
+    assert (lost["status"], job["metrics"]["loss"], job["cause"]) == ("failed", 3, "parity")
     assert "no result from the cluster east" in lost["reason"]
 
 
