@@ -16,4 +16,5 @@ def test_jobs_outlast_an_api_server_that_is_away_for_30_seconds(site):
     for name in ("during", "after"):
         assert (len(run.launchers(name)), run.starts(name)) == (1, [["1"], ["1"]])
         assert run.log(name, 1).endswith("finished\n")
-    assert not run.objects()
+    assert not run.objects("jobs,services")
+    run.await_nothing_left()  # a finalizer holds their ended pods until the Job controller has reconnected
