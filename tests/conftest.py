@@ -18,6 +18,11 @@ collect_ignore = ["frameworks"]  # unless it is named, as `make test-frameworks`
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of test ids: an archive's hold the time, and xdist's workers must find the same ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Other people's logs, CRDs and guides, which are kept beside the repository and not in it."""
