@@ -33,7 +33,7 @@ def test_it_shortens_training_alone_and_judges_and_delivers_nothing(monkeypatch)
     nowhere = {"upload": {".": "s3://none/x"}, "expect": {"loss": {"max": 0}}}
     write(
         {
-            "prepare": {"once": True, "run": "L=1; " + TRAINER % 20, **nowhere},
+            "prepare": {"once": True, "run": "L=1; " + TRAINER % 20, "upload": nowhere["upload"]},
             "count": {"run": 'for n in $(seq 1 20); do echo "$n/20 [00:01<00:01, 9.00it/s]"; done'},
             "train": {"run": TRAINER % 900, **nowhere},
             "export": {"run": "false"},
@@ -61,6 +61,18 @@ def test_it_shortens_training_alone_and_judges_and_delivers_nothing(monkeypatch)
     seen = {path.parts[-3]: path.read_text() for path in folder.glob("*/*/output/steps")}
     assert seen == {"prepare": "none\n", "train": "5\n"}
     assert not list(Path(".trainlane/history").rglob("*.json"))
+
+
+def test_it_leaves_later_runs_no_once_output_that_fails_its_checks(tmp_path):
+    loss = tmp_path / "loss"
+    prepare = {"once": True, "run": f"L=$(cat {loss}); " + TRAINER % 3, "expect": {"loss": {"max": 1}}}
+    write({"prepare": prepare | {"accept": ["ended-early"]}})
+    loss.write_text("5")
+    assert run("--explain", status=1)["points"][0]["jobs"]["prepare"]["cause"] == "expectation"
+
+    loss.write_text("0.5")
+    made = run()["points"][0]["jobs"]["prepare"]
+    assert (made["reused"], made["metrics"]["loss"]) == (False, 0.5)
 
 
 def test_it_is_no_success_to_build_on_and_no_baseline_for_parity():
