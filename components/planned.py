@@ -73,10 +73,10 @@ class PlannedSteps:
         return self._step("report", outputs=self._report_outputs(), secrets=secrets)
 
     def clean_up(self, pipeline: Pipeline) -> Container:
-        cluster = self.bundle.cluster
+        cluster, needed = self.bundle.cluster, pipeline.model_dump(include={"name", "notify", "schedule"})
         return self._step(
             "clean-up",
-            Bundle(pipeline=pipeline.model_dump(include={"name", "notify"}), profiles={}, cluster=cluster),
+            Bundle(pipeline=needed, profiles={}, cluster=cluster),
             outputs=[output("unreported", default="false")],
             secrets=[
                 (cluster.secrets.pai, None),

@@ -298,7 +298,7 @@ def clean_up(pod: StepContext) -> None:
         result = early_failure(pod.run, bundle, workflow)
         notify_early_failure(result, bundle, log)
         with secrets_under(contracts.COLLECTING_PREFIX):
-            store_early_failure(result, bundle.cluster, log)
+            store_early_failure(result, bundle, log)
 
 
 def _train_request(pod: StepContext) -> JobRequest:

@@ -15,6 +15,7 @@ from trainlane.analysis.runs.ranking import rankings_of
 from trainlane.analysis.runs.rows import rows_of
 from trainlane.analysis.runs.stored_run import StoredRun
 from trainlane.configs.errors import TrainlaneError, WorkError
+from trainlane.configs.plan import Bundle
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.configs.schema.pipeline import Pipeline, Schedule
 from trainlane.core import clock
@@ -155,18 +156,25 @@ def report_failed_start(
     refresh_board(cluster, volume, log)
 
 
-def store_early_failure(result: RunResult, cluster: Cluster, log: Callable[[str], None]) -> None:
+def store_early_failure(result: RunResult, bundle: Bundle, log: Callable[[str], None]) -> None:
     """Report a run to the store alone, unless that has anything of it. An error is only logged.
 
-    Otherwise the run before it would pass for the latest.
+    Otherwise the run before it would pass for the latest, in `report`, in `history` and on the board.
     """
+    cluster = bundle.cluster
     if not cluster.store:
         return
     try:
         store, folder = open_store(cluster.store, cluster.buckets), run_folder(result.run)
-        if not store.children(folder):
-            for file, form in FILES.items():
-                store.put(f"{folder}/{file}", render(result, form).encode())
+        if store.children(folder):
+            return
+        if not result.explain_steps:
+            History(store, result.pipeline, log).record(
+                result, Pipeline.model_validate(bundle.pipeline).schedule
+            )
+        for file, form in FILES.items():
+            store.put(f"{folder}/{file}", render(result, form).encode())
+        refresh_board(cluster, None, log)
     except TrainlaneError as error:
         log(f"the failed run is not in the store: {error}")
 

@@ -14,9 +14,11 @@ from tests.support.folder_buckets import buckets
 from trainlane import components
 from trainlane.cli.main import main as command_line
 from trainlane.client.runs.stored_runs import StoredRuns
+from trainlane.components.planned import PlannedSteps
 from trainlane.configs.errors import InputError, WorkError
 from trainlane.configs.loading.pipeline_file import load
 from trainlane.configs.plan import Bundle
+from trainlane.configs.schema.pipeline import Pipeline
 from trainlane.core import clock
 from trainlane.core.records import bundle_codec, contracts
 from trainlane.core.records.contracts import Owner
@@ -134,14 +136,16 @@ def test_a_fault_of_the_cluster_that_this_pod_finds_is_reported(pods, monkeypatc
     assert pods.stored.result("w").errors == ["the Secret hub is missing"]
 
 
-def fail_in_prepare(pods, monkeypatch, name):
+def fail_in_prepare(pods, monkeypatch, name, **keys):
     monkeypatch.setattr(choose, "choose_platform", lambda _: SimpleNamespace(clean_up=lambda _: []))
     monkeypatch.setattr(argo_messages, "show_cause", lambda *_: None)
     pods.workflow["metadata"] = {"name": name, "uid": "n"}
     pods.retry()
     pods.workflow["status"]["nodes"] = node("prepare(0)", "Pod", "main: Error (exit code 1): no Secret hub")
-    bundle = Bundle(pipeline={"name": "p"}, profiles={}, cluster=pods.cluster)
-    return pods.step("clean-up", bundle=bundle_codec.encode(bundle))
+    bundle = Bundle(pipeline={"name": "p", **keys}, profiles={}, cluster=pods.cluster)
+    template = PlannedSteps(bundle).clean_up(Pipeline.model_validate(bundle.pipeline))
+    carried = next(it.value for it in template.env if it.name == bundle_codec.BUNDLE_VARIABLE)
+    return pods.step("clean-up", bundle=carried)
 
 
 def test_the_exit_handler_reports_a_run_that_failed_in_prepare_and_replaces_no_report(pods, monkeypatch):
@@ -154,6 +158,27 @@ def test_the_exit_handler_reports_a_run_that_failed_in_prepare_and_replaces_no_r
     fail_in_prepare(pods, monkeypatch, "next")
     latest = json.loads(report_in_store("--json"))
     assert (latest["run"], latest["status"], latest["errors"]) == ("next", "failed", ["no Secret hub"])
+
+
+def test_a_run_that_failed_in_prepare_fails_the_checks_until_retry_mends_it(pods, monkeypatch):
+    def seen():
+        asked = (["history", "p", "--check"], ["board", "--check"])
+        codes = [CliRunner().invoke(command_line, [*words, "--store", STORE]).exit_code for words in asked]
+        return [*codes, b"no Secret hub" in store.get("board.html")]
+
+    store, schedule = open_store(STORE, {}), {"cron": "0 3 * * *", "timezone": "UTC"}
+    pods.start(LOSS)
+    pods.train()
+    assert seen() == [0, 0, False]
+
+    fail_in_prepare(pods, monkeypatch, "next", schedule=schedule)
+    assert seen() == [1, 1, True]
+    assert json.loads(store.get(store.list("history/p/runs")[-1]))["schedule"] == list(schedule.values())
+
+    pods.retry()
+    pods.start(LOSS)
+    pods.train()
+    assert seen() == [0, 0, False]
 
 
 def test_the_exit_handler_outlasts_a_store_that_is_away(pods, monkeypatch, buckets):
