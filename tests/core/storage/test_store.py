@@ -25,6 +25,13 @@ def store(request, lab):
     return open_store(f"{request.param}://bucket/results/")
 
 
+@pytest.mark.parametrize("look", ["get", "open", "list", "children"])
+def test_what_cannot_be_read_in_a_folder_is_not_taken_for_absent(tmp_path, look):
+    (tmp_path / "history").symlink_to("history")  # an error that root gets too
+    with pytest.raises(WorkError, match="cannot use"):
+        getattr(open_store(str(tmp_path)), look)("history/p")
+
+
 def test_every_store_behaves_alike(store, lab):
     assert (store.get("runs/a"), store.list(""), store.children("runs")) == (None, [], [])
     files = {"a b+%.txt": b"1", "深/large": noise(9 * MIB), "empty": b""}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import io
 import shutil
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -71,6 +72,14 @@ def files_below(folder: Path) -> list[str]:
         raise WorkError(str(error)) from None
 
 
+def _mode(path: Path) -> int:
+    """Return 0 only if the path is absent. `Path.is_dir` would take an unreadable history for none."""
+    try:
+        return fresh(path).stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
 class FolderStore:
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -97,20 +106,20 @@ class FolderStore:
 
     def get(self, key: str) -> bytes | None:
         with self._using(key) as path:
-            return read_fresh(path) if fresh(path).is_file() else None
+            return read_fresh(path) if stat.S_ISREG(_mode(path)) else None
 
     def open(self, key: str) -> IO[bytes]:
         with self._using(key) as path:
-            return path.open("rb") if fresh(path).is_file() else io.BytesIO()
+            return path.open("rb") if stat.S_ISREG(_mode(path)) else io.BytesIO()
 
     def list(self, prefix: str) -> builtins.list[str]:
         with self._using(prefix) as folder:
-            names = files_below(folder) if fresh(folder).is_dir() else []
+            names = files_below(folder) if stat.S_ISDIR(_mode(folder)) else []
         return [clean_key(f"{prefix}/{name}") for name in names if not is_draft(name.rpartition("/")[2])]
 
     def children(self, prefix: str) -> builtins.list[str]:
         with self._using(prefix) as folder:
-            names = [path.name for path in folder.iterdir()] if fresh(folder).is_dir() else []
+            names = [path.name for path in folder.iterdir()] if stat.S_ISDIR(_mode(folder)) else []
         return sorted(name for name in names if not is_draft(name))
 
     def url(self, key: str) -> str:
