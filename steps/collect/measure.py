@@ -40,7 +40,8 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
     spec, steps_file = job.request.job, job.volume / job.request.folder / STEPS_FILE
     attempts = [AttemptDir(folder) for folder in job.attempt_folders]
     timing = JobTiming(job)
-    most_steps = step_limit(spec, attempts[-1]) if job.training.attempts[-1].cut_short else None
+    recorded = job.training.attempts
+    most_steps = step_limit(spec, attempts[-1], recorded) if recorded[-1].cut_short else None
     found = _collect(job, attempts, timing, most_steps)
     if untraced := steps_before_tracing(attempts[-1].path):
         before = _collect(job, attempts, JobTiming(job), min(untraced, most_steps or untraced))

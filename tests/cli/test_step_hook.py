@@ -67,6 +67,20 @@ def test_a_retry_ends_at_the_jobs_max_steps(tmp_path):
     assert (result["cut_short"], [int(row["step"]) for row in rows]) == (True, list(range(1, 10)))
 
 
+@pytest.mark.parametrize(
+    ("began", "resumed", "every"), [(0, 12, 1), (500, 512, 1), (0, 10, 5), (0, 0, 1)], ids=str
+)
+def test_a_retry_with_no_hook_ends_at_the_jobs_max_steps(tmp_path, began, resumed, every):
+    script = f"""
+        show() {{ printf '{{"step": %s, "loss": 1}}\\n' $(seq $(($1 + {every})) {every} $2); }}
+        if ((TRAINLANE_ATTEMPT == 1)); then show {began} {began + 15}; kill -9 $$; fi
+        show {resumed} {began + 90}
+    """
+    result, rows, _ = run_job(tmp_path, script, retries=1, max_steps=20)
+    assert (result["cut_short"], result["attempts"]) == (True, 2)
+    assert [int(row["step"]) for row in rows] == list(range(began + every, began + 21, every))
+
+
 def test_a_job_that_was_cut_short_is_no_source_and_no_newest_success(tmp_path):
     whole = run_job(tmp_path, PRINTER.format(3, 0).replace("9000", "3"), max_steps=20)[0]
     short = run_job(tmp_path, "touch $OUTPUT_DIR/model; " + PRINTER.format(9000, 0.02), max_steps=2)[0]

@@ -70,6 +70,9 @@ class Journal:
     def record_findings(self, findings: Sequence[Finding]) -> None:
         self._update(findings=list(findings))
 
+    def record_steps_before(self, steps: int | None) -> None:
+        self._update(steps_before=steps)
+
     def record_cut_short(self) -> None:
         self._update(cut_short=True)
 

@@ -139,9 +139,16 @@ class LiveSteps:
             return self._hook.steps_done
         if (leader := self.leader) is None or (latest := leader.log.latest) is None:
             return 0
-        if latest.step is None or len(leader.first_steps) < 2:
-            return leader.count if latest.step is None else 1
-        return latest.step - steps_before(leader.first_steps)
+        if latest.step is None:
+            return leader.count
+        return 1 if (before := self.steps_before) is None else latest.step - before
+
+    @property
+    def steps_before(self) -> int | None:
+        """The step that the log began after, if `steps_done` goes by the log's numbers."""
+        if self._hook.latest or (leader := self.leader) is None or len(leader.first_steps) < 2:
+            return None
+        return int(steps_before(leader.first_steps))
 
     @property
     def total_steps(self) -> int | None:

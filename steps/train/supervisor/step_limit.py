@@ -14,6 +14,7 @@ _LONGEST_WRITING_S = 600
 class StepLimit:
     def __init__(self, attempt: RunningAttempt) -> None:
         self._job, self._folder, self._steps = attempt.spec.job, attempt.folder, attempt.steps
+        self._journal = attempt.journal
         self._reached_at: float | None = None
         self.reason = (
             f"{self._job.explain_steps} steps, as --explain asks"
@@ -21,6 +22,10 @@ class StepLimit:
             else f"{self._job.max_steps} steps, as {'tune.steps' if attempt.spec.trial else 'max_steps'} asks"
         )
         self.applies = bool(self._job.explain_steps or self._job.max_steps)
+
+    def record_start(self) -> None:
+        """Record where the attempt's log began, from which a retry knows how many steps are left."""
+        self._journal.record_steps_before(self._steps.steps_before)
 
     def is_passed(self) -> bool:
         return self._steps_over() > 0
@@ -41,5 +46,7 @@ class StepLimit:
         """`--explain` leaves a job alone that counts something else than training, such as files."""
         latest, done = self._steps.latest, self._steps.steps_done
         trains = self._steps.is_hooked or (latest is not None and latest.loss is not None)
-        most = step_limit(self._job, self._folder) if done and (trains or self._job.max_steps) else None
+        if not (done and (trains or self._job.max_steps)):
+            return -1
+        most = step_limit(self._job, self._folder, self._journal.state.attempts)
         return done - most if most else -1

@@ -120,13 +120,16 @@ class Watch:
         # `stop` deletes the job by label, and may get there before its signal gets here.
         if seen.phase == "failed" and self._session.backend.run_is_over(self._session.stopping.is_set()):
             return Observation("failed", failure=causes.stopped())
-        if seen.phase == "succeeded" and self._limit.applies:
-            self._tailer.poll()
-            self._steps.read_files(now=True)
+        has_ended = seen.phase in ("succeeded", "failed")
+        if self._limit.applies:
+            if has_ended:
+                self._tailer.poll()
+                self._steps.read_files(now=True)
+            self._limit.record_start()
             # It may have been quicker than our poll; its figures are cut alike.
-            if self._limit.is_passed():
+            if seen.phase == "succeeded" and self._limit.is_passed():
                 self._journal.record_cut_short()
-        if seen.phase in ("succeeded", "failed"):
+        if has_ended:
             return seen
         if failure := self._observer.on_poll(seen):
             return Observation("failed", failure=failure)

@@ -12,6 +12,7 @@ from trainlane.analysis.probe import training
 from trainlane.analysis.probe.steps_allowed import steps_allowed
 from trainlane.configs.schema.job import Metrics
 from trainlane.core.records.attempt_dir import AttemptDir
+from trainlane.core.records.results import Attempt
 from trainlane.probe import layout
 from trainlane.probe.steps import journal
 
@@ -251,7 +252,8 @@ def test_max_steps_counts_the_steps_of_earlier_attempts(tmp_path, began, resumed
     first, second = AttemptDir.of(tmp_path, 1), AttemptDir.of(tmp_path, 2)
     record(first.path, steps(15), steps_before=began)
     record(second.path, steps(15), steps_before=resumed)
-    assert [steps_allowed(20, each) for each in (first, second)] == [20, allowed]
+    hooked = [Attempt(number=number, owner="", submitted_at="") for number in (1, 2)]
+    assert [steps_allowed(20, first, hooked[:1]), steps_allowed(20, second, hooked)] == [20, allowed]
 
 
 @pytest.mark.parametrize("log", ["", lines(27, loss=1)])

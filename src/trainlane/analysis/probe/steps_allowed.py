@@ -1,28 +1,35 @@
 """After how many steps an attempt is ended."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from trainlane.analysis.probe.files import node_folders
 from trainlane.analysis.probe.rank_steps import rank_files
 from trainlane.configs.plan import JobSpec
 from trainlane.core.records.attempt_dir import AttemptDir
+from trainlane.core.records.results import Attempt
 
 
-def step_limit(job: JobSpec, attempt: AttemptDir) -> int | None:
-    """Return how many steps an attempt may make. Each attempt of an explained job makes all of its steps."""
-    return job.explain_steps or (job.max_steps and steps_allowed(job.max_steps, attempt))
+def step_limit(job: JobSpec, attempt: AttemptDir, recorded: Sequence[Attempt]) -> int | None:
+    """Return how many steps the last attempt may make. In an explained job each makes all of its steps."""
+    return job.explain_steps or (job.max_steps and steps_allowed(job.max_steps, attempt, recorded))
 
 
-def steps_allowed(max_steps: int, attempt: AttemptDir) -> int:
-    """Return how many steps an attempt may make: the job's, less those that its checkpoint holds.
+def steps_allowed(max_steps: int, attempt: AttemptDir, recorded: Sequence[Attempt]) -> int:
+    """Return how many steps the last attempt may make: the job's, less those that its checkpoint holds.
 
-    Only the step hook can tell these from steps that were made before the job.
+    Steps that were made before the job do not count. The hook's count is never mixed with a log's, which may
+    be of smaller steps.
     """
     first = AttemptDir.of(attempt.job_folder, 1)
-    if attempt == first or (resumed := _began_at(attempt.path)) is None:
+    if attempt == first:
         return max_steps
-    began = _began_at(first.path)
-    return max_steps if began is None else max(max_steps - max(resumed - began, 0), 1)
+    if recorded[-1].steps_before is None:
+        counts = [_began_at(first.path), _began_at(attempt.path)]
+    else:
+        counts = [each.steps_before for each in recorded if each.steps_before is not None]
+    began, resumed = counts[0], counts[-1]
+    return max_steps if began is None or resumed is None else max(max_steps - max(resumed - began, 0), 1)
 
 
 def _began_at(attempt: Path) -> int | None:

@@ -75,6 +75,8 @@ class Attempt(Record):
     """That it had no checkpoint to continue from."""
     cut_short: bool = False
     """It reached `max_steps`, or the last step of an explained run, and was ended there."""
+    steps_before: int | None = None
+    """The step that its log began after, where `max_steps` goes by the log."""
     unrecorded: bool = False
     """Only its files show that it ran: the training.json that it was in is lost."""
     tuned: dict[str, str] = Field(default_factory=dict)
