@@ -74,9 +74,11 @@ class PlannedSteps:
 
     def clean_up(self, pipeline: Pipeline) -> Container:
         cluster, needed = self.bundle.cluster, pipeline.model_dump(include={"name", "notify", "schedule"})
+        if not bundle_codec.has_explain_field(self.bundle):
+            needed["params"] = {bundle_codec.EXPLAIN_FIELD: ""}
         return self._step(
             "clean-up",
-            Bundle(pipeline=needed, profiles={}, cluster=cluster),
+            Bundle(pipeline=needed, profiles={}, cluster=cluster, explain_steps=self.bundle.explain_steps),
             outputs=[output("unreported", default="false")],
             secrets=[
                 (cluster.secrets.pai, None),

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainlane.configs.errors import TrainlaneError, TransientError, WorkError
+from trainlane.configs.errors import InputError, TrainlaneError, TransientError, WorkError
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
 from trainlane.configs.problems import ProblemsError
 from trainlane.configs.resolve.resolver import resolve
@@ -295,6 +295,8 @@ def clean_up(pod: StepContext) -> None:
         from trainlane.steps.report.notify import early_failure, notify_early_failure
         from trainlane.steps.report.step import store_early_failure
 
+        with suppress(InputError):  # which may be why it failed
+            bundle = bundle_codec.with_form_values(bundle, workflow)
         result = early_failure(pod.run, bundle, workflow)
         notify_early_failure(result, bundle, log)
         with secrets_under(contracts.COLLECTING_PREFIX):

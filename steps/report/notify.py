@@ -103,7 +103,7 @@ def early_failure(run: str, bundle: Bundle, workflow: Mapping[str, Any]) -> RunR
     pods = (node for node in status.get("nodes", {}).values() if node["type"] == "Pod")
     errors = [own_message(pod.get("message", "")) for pod in pods if pod.get("phase") in ("Failed", "Error")]
     started_at = status.get("startedAt", clock.timestamp())
-    result = failed_start(run, bundle.pipeline["name"], bundle.cluster.name, started_at, errors)
+    result = failed_start(run, bundle.pipeline["name"], bundle.cluster.name, started_at, errors, bundle)
     return result.model_copy(update={"origin": origin_of(workflow)})
 
 

@@ -1,6 +1,7 @@
 """The report step: a run's status, files, history and notices. It runs again after a stop and a resume."""
 
 import shlex
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -165,18 +166,14 @@ def store_early_failure(result: RunResult, bundle: Bundle, log: Callable[[str], 
     if not cluster.store:
         return
     try:
-        store, folder = open_store(cluster.store, cluster.buckets), run_folder(result.run)
-        if store.children(folder):
+        if open_store(cluster.store, cluster.buckets).children(run_folder(result.run)):
             return
-        if not result.explain_steps:
-            History(store, result.pipeline, log).record(
-                result, Pipeline.model_validate(bundle.pipeline).schedule
-            )
-        for file, form in FILES.items():
-            store.put(f"{folder}/{file}", render(result, form).encode())
-        refresh_board(cluster, None, log)
     except TrainlaneError as error:
         log(f"the failed run is not in the store: {error}")
+        return
+    pipeline = Pipeline.model_validate({**bundle.pipeline, "notify": None})  # the caller has posted it
+    with tempfile.TemporaryDirectory() as in_place_of_the_volume:
+        report_failed_start(result, pipeline, cluster, Path(in_place_of_the_volume), log)
 
 
 def _gathered(record: RunRecord, volume: Path, log: Callable[[str], None]) -> RunResult:

@@ -136,13 +136,15 @@ def test_a_fault_of_the_cluster_that_this_pod_finds_is_reported(pods, monkeypatc
     assert pods.stored.result("w").errors == ["the Secret hub is missing"]
 
 
-def fail_in_prepare(pods, monkeypatch, name, **keys):
+def fail_in_prepare(pods, monkeypatch, name, explain_steps=None, **keys):
     monkeypatch.setattr(choose, "choose_platform", lambda _: SimpleNamespace(clean_up=lambda _: []))
     monkeypatch.setattr(argo_messages, "show_cause", lambda *_: None)
     pods.workflow["metadata"] = {"name": name, "uid": "n"}
     pods.retry()
     pods.workflow["status"]["nodes"] = node("prepare(0)", "Pod", "main: Error (exit code 1): no Secret hub")
-    bundle = Bundle(pipeline={"name": "p", **keys}, profiles={}, cluster=pods.cluster)
+    bundle = Bundle(
+        pipeline={"name": "p", **keys}, profiles={}, cluster=pods.cluster, explain_steps=explain_steps
+    )
     template = PlannedSteps(bundle).clean_up(Pipeline.model_validate(bundle.pipeline))
     carried = next(it.value for it in template.env if it.name == bundle_codec.BUNDLE_VARIABLE)
     return pods.step("clean-up", bundle=carried)
@@ -162,7 +164,7 @@ def test_the_exit_handler_reports_a_run_that_failed_in_prepare_and_replaces_no_r
 
 def test_a_run_that_failed_in_prepare_fails_the_checks_until_retry_mends_it(pods, monkeypatch):
     def seen():
-        asked = (["history", "p", "--check"], ["board", "--check"])
+        asked = (["history", "p", "--check"], ["board", "--check", "--json"])
         codes = [CliRunner().invoke(command_line, [*words, "--store", STORE]).exit_code for words in asked]
         return [*codes, b"no Secret hub" in store.get("board.html")]
 
@@ -179,6 +181,17 @@ def test_a_run_that_failed_in_prepare_fails_the_checks_until_retry_mends_it(pods
     pods.start(LOSS)
     pods.train()
     assert seen() == [0, 0, False]
+
+
+@pytest.mark.parametrize(
+    ("asked", "typed", "entries"),
+    [({"explain_steps": 5}, "", 0), ({}, "true", 0), ({}, "please", 1), ({"params": {"explain": 1}}, "2", 1)],
+)
+def test_an_explained_run_that_failed_in_prepare_enters_no_history(pods, monkeypatch, asked, typed, entries):
+    pods.workflow["spec"]["arguments"] = {"parameters": [{"name": "explain", "value": typed}]}
+    fail_in_prepare(pods, monkeypatch, "w", **asked)
+    assert pods.stored.result("w").status == "failed"
+    assert len(open_store(STORE, {}).list("history/p/runs")) == entries
 
 
 def test_the_exit_handler_outlasts_a_store_that_is_away(pods, monkeypatch, buckets):

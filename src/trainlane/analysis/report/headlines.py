@@ -149,9 +149,7 @@ def _pending(result: RunResult) -> list[str]:
 def skips(result: RunResult) -> list[str]:
     """Return a sentence for each thing that the run left out."""
     reasons = [point.reason or point.accelerator for point in result.points if point.status == "skipped"]
-    explained = (
-        "A short run with --explain: it applied no expect or parity to short jobs, and uploaded nothing."
-    )
+    explained = "A short run with --explain: no parity, no uploads, and expect only for once jobs."
     return [
         *([explained] if result.explain_steps else []),
         *(f"{counted(reasons.count(it), 'point')} skipped: {it}" for it in dict.fromkeys(reasons)),
