@@ -127,12 +127,12 @@ def test_a_larger_batch_does_not_run_under_the_tokens_that_were_given_for_anothe
 
 def test_a_trial_ends_when_it_is_steady_and_an_unsteady_one_at_its_most_steps(tmp_path):
     uneven = "0.$((MBS == 1 ? 5 : 1 + step % 2 * 3))"
-    write(tmp_path, steps("${TRAINLANE_TRIAL:+50}9", uneven, pause="sleep 0.03"), steps=40)
+    write(tmp_path, steps("${TRAINLANE_TRIAL:+50}9", uneven, pause="sleep 0.03"), steps=120)
 
     printed = trainlane("run", "p.yaml").stderr
 
     assert printed.index("steps, as its speed is steady") < printed.index(
-        "after 40 steps, as tune.steps asks"
+        "after 120 steps, as tune.steps asks"
     )
     assert "ended-early" not in printed
 

@@ -53,7 +53,8 @@ def stored(site, run):
 
 
 def test_pods_have_their_labels_and_the_controller_has_the_runs_metrics(lab):
-    (lab.folder / "p.yaml").write_text(PIPELINE + "sweep: {grid: {CODE: [0, 3]}, parallel: 2}")
+    lasting = PIPELINE.replace("exit $CODE", "sleep 5; exit $CODE")  # a job's pods are deleted when it ends
+    (lab.folder / "p.yaml").write_text(lasting + "sweep: {grid: {CODE: [0, 3]}, parallel: 2}")
     lab.trainlane("install")
     run = lab.trainlane("submit", "p.yaml", "--tag=a", env=FIRST).stdout.strip()
     job = lab.rig.wait_for(lambda: lab.get("pods", "--selector=trainlane/job"), "a job's pod")[0]

@@ -22,6 +22,7 @@ LOGS = "*/*/train/attempt-*/node-0.log"
 EVIDENCE = ("result.json", "training.json", "steps.csv", "attempt-*/*")
 # Like a real trainer, it does nothing once its checkpoint is of the last step. Its files' names vary.
 TRAINER = """
+trap '' TERM
 echo "$KEY"; echo "user:$KEY" | base64
 [ -e $CHECKPOINT_DIR/last ] && exit 0
 kind=healthy; [ $CHIP = a ] || kind=$(cat $HOME/kinds/$TRAINLANE_RUN || cat $HOME/kinds/next)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-SLOW, DELAY_S, OUTPUT = os.environ.get("SLOW"), 0.25, Path(os.environ["OUTPUT_DIR"])
+SLOW, DELAY_S, OUTPUT = os.environ.get("SLOW"), 0.6, Path(os.environ["OUTPUT_DIR"])
 world_size, rank = int(os.environ["WORLD_SIZE"]), int(os.environ["RANK"])
 
 

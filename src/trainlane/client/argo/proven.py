@@ -5,7 +5,7 @@ from trainlane.configs.errors import TrainlaneError
 from trainlane.configs.schema.cluster import Cluster
 from trainlane.core.records.contracts import SETTINGS_LABEL, settings_digest
 
-_TIMEOUT_S = 2
+_TIMEOUT_S = 5
 
 
 def is_proven(cluster: Cluster) -> bool:
