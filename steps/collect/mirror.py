@@ -11,7 +11,7 @@ from trainlane.core.nfs import fresh
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import RESULT_FILE, STEPS_FILE, JobRequest
 from trainlane.core.records.explanation import EXPLAIN_FOLDER
-from trainlane.core.redact import mask_stream, mask_table, secret_value, secret_values, stream_holds_any
+from trainlane.core.redact import can_mask, mask_stream, mask_table, secret_values, stream_holds_any
 from trainlane.core.storage.open import open_store
 from trainlane.core.storage.store import Store
 from trainlane.core.threads import for_each
@@ -28,7 +28,7 @@ def mirror_job(request: JobRequest, volume: Path, log: Callable[[str], None]) ->
     folder = volume / request.folder
     summaries = sorted(fresh(folder / EXPLAIN_FOLDER).glob("*"))
     logs = [*job_logs(folder), *(path for path in summaries if _is_own_file(path, folder))]
-    if logs and not all(map(secret_value, request.job.secrets)):
+    if logs and not can_mask(request.job.secrets):
         log("the logs stay on the volume alone: this step lacks a value of the job's secrets to mask")
         logs = []
     tables = [folder / STEPS_FILE, folder / USAGE_FILE]

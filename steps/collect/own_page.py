@@ -4,6 +4,7 @@ from pydantic import ValidationError
 
 from trainlane.configs.text import read_text
 from trainlane.core.records.results import JobPage, JobResult
+from trainlane.core.redact import can_mask
 from trainlane.steps.collect.contributions import Contribution, FinishedJob
 from trainlane.steps.collect.upload import lies_in
 
@@ -16,6 +17,12 @@ def own_page(job: FinishedJob, result: JobResult) -> Contribution:
     # After a failure, the file may be an earlier attempt's.
     if result.status != "succeeded" or not (path.is_file() and lies_in(path, job.volume)):
         return Contribution()
+    if not can_mask(job.request.job.secrets):
+        if earlier := job.training.result and job.training.result.page:
+            return Contribution(fields={"page": earlier})
+        return Contribution(
+            notes=[f"{PAGE_FILE} is not shown: the job's secrets were not at hand to mask it"]
+        )
     if path.stat().st_size > _MOST_BYTES:
         return Contribution(notes=[f"{PAGE_FILE} is not shown: it is over {_MOST_BYTES // 1024} KiB"])
     try:

@@ -7,7 +7,7 @@ from trainlane.configs.errors import InputError
 from trainlane.core.nfs import fresh
 from trainlane.core.records.explanation import EXPLAIN_FOLDER
 from trainlane.core.records.results import JobResult
-from trainlane.core.redact import mask_record, secret_value, secret_values
+from trainlane.core.redact import can_mask, mask_record, secret_values
 from trainlane.probe import layout
 from trainlane.steps.collect.contributions import Contribution, FinishedJob
 from trainlane.steps.train.job_traces import keep_trace
@@ -37,7 +37,7 @@ def traced_speed(job: FinishedJob, result: JobResult) -> Contribution:
 def kept_traces(job: FinishedJob, result: JobResult) -> Contribution:
     """Move the traces to where `cp` finds them. A rank that we slowed is no straggler."""
     spec, traces = job.request.job, rank_traces(job.attempt_folders[-1])
-    if all(map(secret_value, spec.secrets)):
+    if can_mask(spec.secrets):
         for trace in traces:
             keep_trace(trace, spec.name, secret_values(spec.secrets))
     slowed = {each.rank for each in traces if each.state.after}

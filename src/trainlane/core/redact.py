@@ -41,6 +41,11 @@ def secret_value(name: str) -> str | None:
     return os.environ.get(JOB_SECRET_PREFIX + name) or os.environ.get(name) or None
 
 
+def can_mask(names: Iterable[str]) -> bool:
+    """Return whether this process has all of a job's `secrets`. If not, what the job wrote must stay put."""
+    return all(map(secret_value, names))
+
+
 def secret_values(names: Iterable[str] = ()) -> list[str]:
     """Return all that must be masked: a job's `secrets`, and every other credential of this process.
 

@@ -1,8 +1,12 @@
 """A job's own section of the report."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from tests.support.finished_runs import Trained, train
+from tests.support.laptop import laptop, trainlane  # noqa: F401
 from trainlane.steps.collect.own_page import PAGE_FILE
 from trainlane.steps.collect.step import collect
 
@@ -30,3 +34,23 @@ def test_a_cell_that_is_no_plain_value_is_named(tmp_path):
 
     assert result.page is None
     assert f"{PAGE_FILE} is not shown: tables.0.rows.0.0 Input should be a valid string" in result.notes
+
+
+def test_a_page_is_not_read_without_the_secrets_that_mask_it(monkeypatch):
+    job = {"secrets": ["MINE"], "run": f"""echo '{{"lines": ["'$MINE'"]}}' > $OUTPUT_DIR/{PAGE_FILE}"""}
+    Path("p.yaml").write_text(json.dumps({"name": "p", "jobs": {"train": job}}))
+    monkeypatch.setenv("MINE", "zebra-crossing")
+    trainlane("run", "p.yaml")
+    monkeypatch.delenv("MINE")
+
+    def page(*arguments):
+        (point,) = json.loads(trainlane("resume", "latest", *arguments, "--json").stdout)["points"]
+        return point["jobs"]["train"]["page"]
+
+    assert page("--set=jobs.train.metrics.skip=1")["lines"] == ["***"]
+
+    (folder,) = Path(".trainlane/runs").glob("*/main/train")  # as if its launcher had died before collecting
+    (folder / "result.json").unlink()
+    training = json.loads((folder / "training.json").read_text())
+    (folder / "training.json").write_text(json.dumps(training | {"result": None}))
+    assert page() is None
