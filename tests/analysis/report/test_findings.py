@@ -20,6 +20,11 @@ def warned(tmp_path):
     )
 
 
+def test_a_failed_result_is_never_headed_as_a_success(warned):
+    joined = warned.model_copy(update={"status": "failed", "errors": ["lab: the other run did not start"]})
+    assert status_line(joined).startswith("Failed, though 2 points succeeded")
+
+
 def test_findings_head_the_report_in_amber(warned):
     html = render(warned, "html")
     assert (warned.status, status_line(warned)) == ("succeeded", "All 2 points succeeded, with 1 finding")

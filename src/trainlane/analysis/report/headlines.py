@@ -51,12 +51,14 @@ def status_line(result: RunResult) -> str:
     statuses: tuple[Status, ...] = ("succeeded", "failed", "skipped")
     succeeded, failed, skipped = map(result.count, statuses)
     ran = succeeded + failed
-    if not result.points and result.status == "failed":
+    if not ran and result.status == "failed":
         return "Failed before any job started"
     if not ran:
         return "Nothing ran: this cluster has none of the accelerators"
     if failed:
         text = "Failed" if ran == 1 else f"{failed:,} of {ran:,} points failed"
+    elif result.status == "failed":  # of joined runs: one did not start, or their inputs differ
+        text = f"Failed, though {counted(ran, 'point')} succeeded"
     else:
         text = "Succeeded" if ran == 1 else f"All {ran:,} points succeeded"
     if result.explain_steps:
