@@ -58,7 +58,12 @@ def create_run(run: str, bundle: Bundle, plan: Plan, volume: Path, owner: Owner,
     for staging in stagings.values():
         staging.save(volume / contracts.stage_request_file(run, staging.id))
     tolerance = plan.pipeline.parity and plan.pipeline.parity.tolerance
-    of_the_run = {"user": bundle.origin.user, "retune": bundle.retune, "loss_tolerance": tolerance}
+    of_the_run = {
+        "user": bundle.origin.user,
+        "retune": bundle.retune,
+        "reruns": bundle.reruns,
+        "loss_tolerance": tolerance,
+    }
     for folder, request in requests.jobs.items():
         request.model_copy(update=of_the_run).save(volume / folder / contracts.REQUEST_FILE)
     plan_repeats(run, plan, bundle.cluster, volume, log)

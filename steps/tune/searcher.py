@@ -14,7 +14,7 @@ from trainlane.analysis.tuning.space import Space
 from trainlane.configs.resolve.tuning import candidates, most_trials, own_values
 from trainlane.configs.schema.tune import FALLBACKS, Tune
 from trainlane.core.nfs import fresh
-from trainlane.core.records.contracts import JobRequest, Owner, trial_folder
+from trainlane.core.records.contracts import REQUEST_FILE, JobRequest, Owner, job_folder, trial_folder
 from trainlane.core.records.results import Attempt, Failure, TrainState, Tuning
 from trainlane.core.records.tuning import TUNING_FILE, SearchRecord, TrialRecord, choice_file
 from trainlane.steps.collect.contributions import FinishedJob
@@ -82,12 +82,25 @@ class Searcher(Tuner):
 
     def _adopt_choice(self) -> None:
         """With `--retune`, only this run's own choice will do, as that of its first repeat."""
-        choice, self._is_new = SearchRecord.load_intact(self._choice), False
+        choice, self._is_new = self._rerun_choice() or SearchRecord.load_intact(self._choice), False
         if choice and choice.tuning.best and (choice.run == self._request.run or not self._request.retune):
             self._log(f"reusing the search of the run {choice.run}; --retune searches again")
             tuning = choice.tuning.model_copy(update={"reused": True})
             self._record = choice.model_copy(update={"tuning": tuning, "owner": self._owner})
             self._record.save(self._path)
+
+    def _rerun_choice(self) -> SearchRecord | None:
+        """Return the search of the run that this one repeats, since `--retune` may have replaced it since."""
+        request = self._request
+        if not request.reruns:
+            return None
+        folder = self._volume / job_folder(request.reruns, request.point, request.job.name)
+        earlier, search = (
+            JobRequest.load_intact(folder / REQUEST_FILE),
+            SearchRecord.load_intact(folder / TUNING_FILE),
+        )
+        is_same_job = earlier and choice_file(earlier) == choice_file(request)
+        return search if is_same_job and search and search.has_ended and search.tuning.best else None
 
     def _search(self) -> Failure | None:
         """Run trials until the search ends. The next follows from the record, so a restart repeats none."""

@@ -64,10 +64,25 @@ def test_the_choice_is_reused_until_the_job_changes_or_retune_is_given(tmp_path)
         (["--explain", "--set=sweep.repeats=1"], ["full:2"]),
         (["--retune"], ["1:1", "2:2", "full:2", "full:2"]),
         (["--set=MBS=1", "--set=sweep.repeats=1"], ["full:1"]),
+        (["--set=jobs.train.metrics.skip=3", "--set=sweep.repeats=1"], ["1:1", "2:2", "full:2"]),
         (["--set=env.KERNEL=new", "--set=sweep.repeats=1"], ["1:1", "2:2", "full:2"]),
     ]:
         trainlane("run", "p.yaml", *flags)
         assert starts(tmp_path) == expected, flags
+
+
+def test_rerun_takes_the_choice_of_its_run_and_leaves_the_newer_one(tmp_path):
+    write(tmp_path, steps(time=f"0.$((MBS == $(cat {tmp_path}/best) ? 1 : 5))"))
+    (tmp_path / "best").write_text("2")
+    first = job_of("run", "p.yaml")["run"]
+    (tmp_path / "best").write_text("1")
+    asked = [
+        ("run", "p.yaml", "--retune"),
+        ("rerun", first),
+        ("run", "p.yaml"),
+        ("rerun", first, "--set=env.A=b"),
+    ]
+    assert [job_of(*each)["tuning"]["best"]["MBS"] for each in asked] == ["1", "2", "1", "1"]
 
 
 def test_another_choice_is_named_by_a_regression_and_by_an_explanation(tmp_path):

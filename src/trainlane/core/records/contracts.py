@@ -164,6 +164,8 @@ class JobRequest(Stored):
     user: str | None = None
     retune: bool = False
     """Its `tune` must not reuse an earlier run's choice."""
+    reruns: str | None = None
+    """The run that `rerun` repeats, whose choice its `tune` takes."""
     loss_tolerance: float | None = None
     """That of the pipeline's `parity`, to which its trials are held too."""
     trial: int | None = None

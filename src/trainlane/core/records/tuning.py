@@ -9,8 +9,11 @@ from trainlane.core.records.progress import PROGRESS_FILE, JobProgress
 from trainlane.core.records.results import Failure, Trial, Tuning
 
 TUNING_FILE = "tuning.json"
-# What can change which values are fastest. `env` has the params.
-_DECISIVE = {"run", "env", "image", "accelerator", "nodes", "devices", "kind", "resources", "patch", "tune"}
+# What can change which values are fastest, or seem so. `env` has the params.
+_DECISIVE = {
+    *("run", "env", "image", "accelerator", "nodes", "devices", "kind", "resources", "patch"),
+    *("tune", "metrics"),
+}
 
 
 class TrialRecord(Trial):
