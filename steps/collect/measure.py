@@ -12,7 +12,8 @@ from trainlane.analysis.metrics.nonfinite import NAN_ADVICE, NAN_LOSS
 from trainlane.analysis.metrics.rules import Rules
 from trainlane.analysis.metrics.summary import Summary
 from trainlane.analysis.probe.environment import trained_apart
-from trainlane.analysis.probe.files import read_nodes
+from trainlane.analysis.probe.files import node_folders, read_nodes
+from trainlane.analysis.probe.rank_steps import rank_files
 from trainlane.analysis.probe.steps_allowed import step_limit
 from trainlane.analysis.probe.traces import steps_before_tracing
 from trainlane.analysis.probe.training import read_trainings
@@ -40,8 +41,7 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
     spec, steps_file = job.request.job, job.volume / job.request.folder / STEPS_FILE
     attempts = [AttemptDir(folder) for folder in job.attempt_folders]
     timing = JobTiming(job)
-    recorded = job.training.attempts
-    most_steps = step_limit(spec, attempts[-1], recorded) if recorded[-1].cut_short else None
+    most_steps = _most_steps(job, attempts[-1])
     found = _collect(job, attempts, timing, most_steps)
     if untraced := steps_before_tracing(attempts[-1].path):
         before = _collect(job, attempts, JobTiming(job), min(untraced, most_steps or untraced))
@@ -77,6 +77,14 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
     update["findings"] = [*(Finding(**each._asdict()) for each in findings), *_incomplete_logs(attempts)]
     result = merged(result.model_copy(update=update), timing.contribution(warmup_share(found.summary)))
     return Measurement(result, [path.name for path in lost_ends])
+
+
+def _most_steps(job: FinishedJob, last: AttemptDir) -> int | None:
+    """Return where the figures end. Corrected `metrics` may show steps that nothing had counted."""
+    spec, training = job.request.job, job.training
+    is_recounted = spec.max_steps and training.result and not rank_files([*node_folders(last.path).values()])
+    is_limited = training.attempts[-1].cut_short or is_recounted
+    return step_limit(spec, last, training.attempts) if is_limited else None
 
 
 def _with_speed_of(before: Collected, whole: Collected, steps: int) -> Collected:

@@ -28,7 +28,8 @@ def find_run_output(source: str, volume: Path) -> tuple[str, str]:
     for record in _runs(parts["run"], volume):
         example = f"run://{record.run}/{{}}/{parts['job']}/{parts['folder']}"
         folder = find_job_folder(volume, record.run, parts["point"], parts["job"], example)
-        if not (refusal := _refusal(record, volume, folder, parts["folder"])):
+        may_be_unfinished = parts["folder"] != "output" and parts["run"] == record.run
+        if not (refusal := _refusal(record, volume, folder, may_be_unfinished)):
             break
         refusals.append(f"the job {parts['job']} of {record.run} {refusal}")
     else:
@@ -44,8 +45,8 @@ def find_run_output(source: str, volume: Path) -> tuple[str, str]:
     return pinned, f"volume://{Path(real, parts['inside'] or '').as_posix()}"
 
 
-def _refusal(record: RunRecord, volume: Path, folder: Path, wanted: str) -> str | None:
-    """Return why the output or checkpoints must not be read. The checkpoints of an unfinished job may be."""
+def _refusal(record: RunRecord, volume: Path, folder: Path, may_be_unfinished: bool) -> str | None:
+    """Return why the job's folder must not be read. Only a named run's checkpoints may be unfinished."""
     result = JobResult.load(folder / contracts.RESULT_FILE)
     # An earlier release has parity in results.json alone.
     if result and record.parity and not (result.parity or record.bundle.explain_steps):
@@ -59,17 +60,18 @@ def _refusal(record: RunRecord, volume: Path, folder: Path, wanted: str) -> str 
             f"is withheld, since {why}; `trainlane resume {record.run}` judges it again, and takes "
             "--set for its `accept` or for `parity`"
         )
-    if wanted == "output" and not (result and result.status == "succeeded"):
+    if may_be_unfinished:
+        return None
+    checkpoints = "or read its checkpoints by the run's name"
+    if not (result and result.status == "succeeded"):
         return (
             "has not succeeded, so its output may be incomplete; "
-            f"wait for it, `trainlane resume {record.run}`, or read its checkpoints"
+            f"wait for it, `trainlane resume {record.run}`, {checkpoints}"
         )
-    if wanted == "output" and record.bundle.explain_steps:
-        return (
-            "is of a short run with --explain, which checks nothing; run it in full, or read its checkpoints"
-        )
-    if wanted == "output" and result and result.cut_short:
-        return "was ended at max_steps, so its output is unfinished; run it in full, or read its checkpoints"
+    if record.bundle.explain_steps:
+        return f"is of a short run with --explain, which checks nothing; run it in full, {checkpoints}"
+    if result.cut_short:
+        return f"was ended at max_steps, so its output is unfinished; run it in full, {checkpoints}"
     return None
 
 

@@ -82,18 +82,29 @@ def test_a_retry_with_no_hook_ends_at_the_jobs_max_steps(tmp_path, began, resume
 
 
 def test_a_job_that_was_cut_short_is_no_source_and_no_newest_success(tmp_path):
-    whole = run_job(tmp_path, PRINTER.format(3, 0).replace("9000", "3"), max_steps=20)[0]
-    short = run_job(tmp_path, "touch $OUTPUT_DIR/model; " + PRINTER.format(9000, 0.02), max_steps=2)[0]
+    saves = "touch $OUTPUT_DIR/model $CHECKPOINT_DIR/state; "
+    whole = run_job(tmp_path, saves + PRINTER.format(3, 0).replace("9000", "3"), max_steps=20)[0]
+    short = run_job(tmp_path, saves + PRINTER.format(9000, 0.02), max_steps=2)[0]
     for source, status in (("p", 0), (short["run"], 1)):
         reader = {
             "name": "q",
-            "models": {"M": f"run://{source}/train/output"},
+            "models": {"M": f"run://{source}/train/output", "C": f"run://{source}/train/checkpoints"},
             "jobs": {"a": {"run": "true"}},
         }
         (tmp_path / "q.yaml").write_text(yaml.safe_dump(reader))
         done = trainlane(tmp_path, "run", "q.yaml", "--json")
         assert done.returncode == status, done.stderr
         assert ("ended at max_steps" if status else whole["run"]) in done.stdout + done.stderr
+        assert status or short["run"] not in done.stdout
+
+
+def test_max_steps_holds_for_steps_that_only_corrected_patterns_show(tmp_path):
+    job = {"run": "for n in $(seq 60); do echo at $n of $((100 - n)); done", "max_steps": 20}
+    (tmp_path / "p.yaml").write_text(yaml.safe_dump({"name": "p", "jobs": {"train": job}}))
+    trainlane(tmp_path, "run", "p.yaml")
+    patterns = (rf"--set=jobs.train.metrics.patterns.{it} (\d+)" for it in ("step=at", "loss=of"))
+    (point,) = json.loads(trainlane(tmp_path, "resume", "latest", *patterns, "--json").stdout)["points"]
+    assert [point["jobs"]["train"]["metrics"][name] for name in ("steps", "loss")] == [20, 80]
 
 
 def test_what_is_made_from_a_job_that_was_cut_short_is_withheld(tmp_path):

@@ -3,22 +3,21 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from trainlane.analysis import log_file
-from trainlane.analysis.metrics.attempt_logs import AttemptLogs, read_attempt
+from trainlane.analysis.metrics.attempt_logs import AttemptLogs, parser_of, read_attempt
 from trainlane.analysis.metrics.curve import Curve, ParsedLog
-from trainlane.analysis.metrics.detect import parser_for
 from trainlane.analysis.metrics.flops import Attention
 from trainlane.analysis.metrics.hook_records import HookedAttempt, hook_leads, hooked_attempts, idle_end
 from trainlane.analysis.metrics.log_warnings import warning_findings
 from trainlane.analysis.metrics.loss_checks import check_early_end, check_nonfinite
 from trainlane.analysis.metrics.max_steps import cut_at
 from trainlane.analysis.metrics.mfu import Model, utilisation
-from trainlane.analysis.metrics.patterns import PatternParser, field_of, has_timed_out
+from trainlane.analysis.metrics.patterns import field_of, has_timed_out
 from trainlane.analysis.metrics.progress import (
     Progress,
     add_step_times,
@@ -111,7 +110,8 @@ def collect_logs(
     all_paths = [*earlier_attempts, paths]
     attempts = [read_attempt(each, rules.format, rules.patterns, wanted) for each in all_paths]
     if most_steps:
-        cut_at(attempts[-1], most_steps, trainings[-1].made if trainings else 0)
+        read_again = partial(read_attempt, paths, rules.format, rules.patterns, wanted)
+        cut_at(attempts[-1], most_steps, trainings[-1].made if trainings else 0, read_again)
     hooked = hooked_attempts(trainings) or [None for _ in attempts]
     by_hook = hook_leads(attempts, hooked)
     mains = [each.log if each else ParsedLog() for each in hooked] if by_hook else [a.main for a in attempts]
@@ -215,7 +215,7 @@ def _arrivals_reader(
             return hook.progress()
         if logs.format is None:
             return []
-        parser = PatternParser(rules.patterns) if logs.format == "patterns" else parser_for(logs.format)
+        parser = parser_of(logs.format, rules.patterns)
         return read_progress(path, offsets, times, parser, attempts[index].main.records)
 
     return read

@@ -1,9 +1,11 @@
 """Parsing the logs of all nodes of one attempt, by their format and by the user's patterns."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from trainlane.analysis import log_file
 from trainlane.analysis.metrics.curve import ParsedLog
@@ -15,7 +17,7 @@ from trainlane.analysis.metrics.patterns import PatternParser
 from trainlane.analysis.metrics.printed_results import PrintedResultsParser
 from trainlane.analysis.metrics.records import Records
 from trainlane.analysis.metrics.rules import Patterns
-from trainlane.analysis.metrics.scan import read_log, read_log_with_gaps
+from trainlane.analysis.metrics.scan import logs_before, read_log, read_log_with_gaps
 from trainlane.configs.errors import InputError
 from trainlane.configs.schema.metrics import LIBRARY_FORMATS, LOG_FORMATS, RESULT_FORMATS, SPEEDS
 from trainlane.core.records.attempt_dir import AttemptDir
@@ -53,20 +55,38 @@ class AttemptLogs:
         return any(not _OF_A_STEP.isdisjoint(log.records.columns) for log in self.parsed.values())
 
 
+class Cut(NamedTuple):
+    """The first record that is not to be read."""
+
+    format: str
+    key: int
+
+
 def read_attempt(
-    paths: Sequence[Path], log_format: str, patterns: Patterns, wanted: Collection[str]
+    paths: Sequence[Path],
+    log_format: str,
+    patterns: Patterns,
+    wanted: Collection[str],
+    end: Cut | None = None,
 ) -> AttemptLogs:
     if log_format not in ("auto", *LOG_FORMATS):
         raise InputError(f"{log_format!r} is no log format; use auto or one of {', '.join(LOG_FORMATS)}")
     if log_format == "patterns" and not patterns:
         raise InputError(r"the format 'patterns' needs at least one pattern, such as loss: 'loss=(\S+)'")
-    with as_logs(paths) as (readable, cut):
+    with as_logs(paths) as (readable, cut), ExitStack() as copies:
+        if end:
+            new_parser = partial(parser_of, end.format, patterns)
+            readable = copies.enter_context(logs_before(readable, new_parser, end.key))
         is_ours = log_format == "auto" and paths and all(map(is_event_file, paths))
         logs = _read_logs(readable, "trainlane" if is_ours else log_format, patterns, wanted)
     logs.cut = cut
     if paths and not logs.parsed:  # it may have had steps, which an earlier attempt's must not stand for
         logs.stale = AttemptDir(paths[0].parent).logs_with_gaps()
     return logs
+
+
+def parser_of(log_format: str, patterns: Patterns) -> LogParser:
+    return PatternParser(patterns) if log_format == "patterns" else parser_for(log_format)
 
 
 def _read_logs(

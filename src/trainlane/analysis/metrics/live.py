@@ -9,6 +9,7 @@ from trainlane.analysis.metrics.nonfinite import NonfiniteStreak
 from trainlane.analysis.metrics.parser import LogParser, whole_number
 from trainlane.analysis.metrics.patterns import PatternParser
 from trainlane.analysis.metrics.records import Records
+from trainlane.analysis.metrics.replays import ReplayFilter
 from trainlane.analysis.metrics.rules import Patterns
 from trainlane.configs.schema.metrics import FRAMEWORK_FORMATS, LIBRARY_FORMATS
 
@@ -30,7 +31,7 @@ class LineBuffer:
     """Turns bytes that are cut anywhere into blocks of whole lines."""
 
     def __init__(self) -> None:
-        self._unfinished = b""
+        self._unfinished, self._without_replays = b"", ReplayFilter()
 
     def feed(self, data: bytes) -> bytes:
         """Return the lines that are now whole. A progress bar is whole before its line ends."""
@@ -39,7 +40,7 @@ class LineBuffer:
         if _BAR_END.search(text[end:][-_BAR_END_BYTES:]):
             text, end = text + b"\n", len(text) + 1
         self._unfinished = text[end:][-LINE_BYTES:]
-        return normalised(text[:end])
+        return self._without_replays(normalised(text[:end]))
 
 
 class LiveLog:

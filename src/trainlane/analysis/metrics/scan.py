@@ -2,14 +2,18 @@
 
 import os
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from trainlane.analysis import log_file
 from trainlane.analysis.metrics.parser import LogParser
 from trainlane.analysis.metrics.records import Records
+from trainlane.analysis.metrics.replays import ReplayFilter
 
 BYTES_PER_PROCESS = 32 * log_file.MIB
 _MAX_PROCESSES = 4
@@ -23,7 +27,7 @@ def read_log(path: Path, new_parser: Callable[[], LogParser]) -> LogParser:
     if count > 1 and _read_in_parallel(path, parser, new_parser, count):
         return parser
     parser = new_parser()
-    _feed(parser, log_file.blocks(path))
+    _feed(parser, _blocks(path))
     return parser
 
 
@@ -33,7 +37,7 @@ def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> bool:
     Returns whether the last record came before a gap, so that later ones may be lost.
     """
     held, count_at_gap = b"", 0
-    for block in log_file.blocks(path):
+    for block in _blocks(path):
         *before_gaps, text = (held + block).split(gap_line)
         for part in before_gaps:
             parser.feed(_split_last_line(part)[0])
@@ -42,6 +46,43 @@ def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> bool:
         parser.feed(whole)
     parser.feed(held)
     return 0 < count_at_gap == len(parser.current())
+
+
+@contextmanager
+def logs_before(paths: Sequence[Path], new_parser: Callable[[], LogParser], key: int) -> Iterator[list[Path]]:
+    """Yield `paths`, with each log that reaches the record `key` replaced by a copy that ends before it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        logs = list(paths)
+        for index, path in enumerate(paths):
+            if (count := _pieces_before(_blocks(path), new_parser(), key)) is None:
+                continue
+            parser, blocks = new_parser(), _blocks(path)
+            logs[index] = Path(scratch, str(index), path.name)
+            logs[index].parent.mkdir()
+            with logs[index].open("wb") as copy:
+                for block in islice(blocks, count):
+                    parser.feed(block)
+                    copy.write(block)
+                lines = next(blocks).splitlines(keepends=True)
+                copy.writelines(lines[: _pieces_before(lines, parser, key)])
+        yield logs
+
+
+def _pieces_before(pieces: Iterable[bytes], parser: LogParser, key: int) -> int | None:
+    """Return how many pieces come before the one that brings the record `key`, or None if none does.
+
+    Records that give way to others, as those of a bar for the data do, may have had that key too.
+    """
+    count, is_reached = 0, False
+    for number, piece in enumerate(pieces, 1):
+        earlier, known = parser.current(), len(parser.current())
+        parser.feed(piece)
+        records = parser.current()
+        is_reached = (
+            (is_reached or key in records.keys[known:]) if records is earlier else key in records.keys
+        )
+        count = count if is_reached else number
+    return count if is_reached else None
 
 
 def _split_last_line(text: bytes) -> tuple[bytes, bytes]:
@@ -79,8 +120,12 @@ def _read_in_parallel(
 
 def _read_part(new_parser: Callable[[], LogParser], path: Path, part: range) -> Records:
     parser = new_parser()
-    _feed(parser, log_file.blocks_of(path, part))
+    _feed(parser, map(ReplayFilter(), log_file.blocks_of(path, part)))
     return parser.records
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    return map(ReplayFilter(), log_file.blocks(path))
 
 
 def _feed(parser: LogParser, blocks: Iterable[bytes]) -> None:
