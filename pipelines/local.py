@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from trainlane.configs import credentials
 from trainlane.configs.errors import InputError, TrainlaneError, WorkError
 from trainlane.configs.loading.pipeline_file import LoadedPipeline
 from trainlane.core import clock
@@ -20,7 +21,8 @@ from trainlane.core.local_owner import living_process, this_process
 from trainlane.core.records import contracts
 from trainlane.core.records.contracts import JobRequest, Owner, RunRecord, StageRequest, StageResult
 from trainlane.core.records.repeats import RepeatPlan
-from trainlane.core.records.results import RunResult
+from trainlane.core.records.results import RunResult, TrainState
+from trainlane.core.redact import secret_value
 from trainlane.pipelines.origin import signed
 from trainlane.steps.collect.step import collect
 from trainlane.steps.pin_inputs.amend_run import amend_run
@@ -88,6 +90,7 @@ class LocalEngine:
         if living_process(record.owner) not in (None, os.getpid()):
             raise InputError(f"{name} is still running; `trainlane stop {name}` stops it")
         with self._volume_errors():
+            self._require_secrets(record, is_amended=bool(changes))
             work = resume_run(
                 amend_run(record, changes or {}, self.volume), self.volume, self.owner, self.log
             )
@@ -96,6 +99,9 @@ class LocalEngine:
     def _walk(self, name: str, work: Work) -> RunResult:
         record = RunRecord.require(self.volume / contracts.run_folder(name) / contracts.RUN_FILE)
         self.log(f"run {name}")
+        # Any job can print another's secret, from this shell or from that job's output.
+        names = {secret for request in self._requests(record) for secret in request.job.secrets}
+        credentials.remember(*filter(None, map(secret_value, names)))
         try:
             for staging in (staging for ids in work.inputs.values() for staging in ids):
                 self._stage(StageRequest.require(self.volume / contracts.stage_request_file(name, staging)))
@@ -104,6 +110,25 @@ class LocalEngine:
         self._fan_out(record, work.once, 1)
         self._fan_out(record, work.points, record.parallel)
         return report(name, self.volume, self.log)
+
+    def _requests(self, record: RunRecord) -> Iterator[JobRequest]:
+        folders = dict.fromkeys(folder for point in record.points for folder in point.jobs.values())
+        return filter(
+            None, (JobRequest.load_intact(self.volume / it / contracts.REQUEST_FILE) for it in folders)
+        )
+
+    def _require_secrets(self, record: RunRecord, *, is_amended: bool) -> None:
+        """Refuse to read logs again, or to run jobs, without the values that mask them."""
+        requests = list(self._requests(record))
+        missing = sorted({name for it in requests for name in it.job.secrets if not secret_value(name)})
+        states = (
+            TrainState.load_intact(self.volume / it.folder / contracts.TRAINING_FILE) for it in requests
+        )
+        if missing and (is_amended or not all(state and state.result for state in states)):
+            raise InputError(
+                f"this shell has not set {', '.join(missing)}, which the jobs' `secrets` name, "
+                f"so it could not mask their output; run `export {missing[0]}=...` first"
+            )
 
     def _stage(self, request: StageRequest) -> None:
         try:

@@ -37,3 +37,8 @@ def _no_user_settings(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
     monkeypatch.delenv("TRAINLANE_CONFIG", raising=False)
     monkeypatch.delenv("TRAINLANE_CLUSTER", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests(monkeypatch):
+    monkeypatch.setattr("trainlane.configs.credentials._remembered", set())

@@ -18,8 +18,6 @@ def own_page(job: FinishedJob, result: JobResult) -> Contribution:
     if result.status != "succeeded" or not (path.is_file() and lies_in(path, job.volume)):
         return Contribution()
     if not can_mask(job.request.job.secrets):
-        if earlier := job.training.result and job.training.result.page:
-            return Contribution(fields={"page": earlier})
         return Contribution(
             notes=[f"{PAGE_FILE} is not shown: the job's secrets were not at hand to mask it"]
         )

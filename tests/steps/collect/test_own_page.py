@@ -1,18 +1,15 @@
 """A job's own section of the report."""
 
-import json
-from pathlib import Path
-
 import pytest
 
 from tests.support.finished_runs import Trained, train
-from tests.support.laptop import laptop, trainlane  # noqa: F401
 from trainlane.steps.collect.own_page import PAGE_FILE
 from trainlane.steps.collect.step import collect
 
 
-def collected(volume, content):
+def collected(volume, content, **job):
     request = train(volume, Trained())
+    request = request.model_copy(update={"job": request.job.model_copy(update=job)})
     (volume / request.folder / "output").mkdir(exist_ok=True)
     (volume / request.folder / "output" / PAGE_FILE).write_bytes(content)
     return collect(request, volume, print)
@@ -36,21 +33,9 @@ def test_a_cell_that_is_no_plain_value_is_named(tmp_path):
     assert f"{PAGE_FILE} is not shown: tables.0.rows.0.0 Input should be a valid string" in result.notes
 
 
-def test_a_page_is_not_read_without_the_secrets_that_mask_it(monkeypatch):
-    job = {"secrets": ["MINE"], "run": f"""echo '{{"lines": ["'$MINE'"]}}' > $OUTPUT_DIR/{PAGE_FILE}"""}
-    Path("p.yaml").write_text(json.dumps({"name": "p", "jobs": {"train": job}}))
-    monkeypatch.setenv("MINE", "zebra-crossing")
-    trainlane("run", "p.yaml")
-    monkeypatch.delenv("MINE")
-
-    def page(*arguments):
-        (point,) = json.loads(trainlane("resume", "latest", *arguments, "--json").stdout)["points"]
-        return point["jobs"]["train"]["page"]
-
-    assert page("--set=jobs.train.metrics.skip=1")["lines"] == ["***"]
-
-    (folder,) = Path(".trainlane/runs").glob("*/main/train")  # as if its launcher had died before collecting
-    (folder / "result.json").unlink()
-    training = json.loads((folder / "training.json").read_text())
-    (folder / "training.json").write_text(json.dumps(training | {"result": None}))
-    assert page() is None
+def test_a_page_is_not_read_without_the_secrets_that_mask_it(tmp_path, monkeypatch):
+    """So it is where the report step collects a job that was stopped."""
+    monkeypatch.delenv("MINE", raising=False)
+    result = collected(tmp_path, b'{"lines": ["zebra-crossing"]}', secrets=["MINE"])
+    assert result.page is None
+    assert "secrets were not at hand" in result.notes[-1]
