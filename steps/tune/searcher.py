@@ -141,7 +141,8 @@ class Searcher(Tuner):
         tuning = tuning.model_copy(update={"reused": self._record.tuning.reused})
         self._record = self._record.model_copy(update={"trials": trials, "tuning": tuning, **fields})
         # The choice first: once the job's record has ended, nothing would write it again.
-        if self._record.has_ended and tuning.unit:
+        is_borrowed = self._request.reruns and tuning.reused  # it may be older than the choice
+        if self._record.has_ended and tuning.unit and not is_borrowed:
             with suppress(OSError):  # later runs then search for themselves
                 self._record.save(self._choice)
         self._record.save(self._path)
