@@ -14,7 +14,7 @@ from trainlane.analysis.metrics.summary import Summary
 from trainlane.analysis.probe.environment import trained_apart
 from trainlane.analysis.probe.files import node_folders, read_nodes
 from trainlane.analysis.probe.rank_steps import rank_files
-from trainlane.analysis.probe.steps_allowed import step_limit
+from trainlane.analysis.probe.steps_allowed import step_limit, steps_left
 from trainlane.analysis.probe.traces import steps_before_tracing
 from trainlane.analysis.probe.training import read_trainings
 from trainlane.analysis.runs.formatting import counted
@@ -39,9 +39,9 @@ class Measurement(NamedTuple):
 
 def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> Measurement:
     spec, steps_file = job.request.job, job.volume / job.request.folder / STEPS_FILE
+    job, most_steps = _within_limit(job)
     attempts = [AttemptDir(folder) for folder in job.attempt_folders]
     timing = JobTiming(job)
-    most_steps = _most_steps(job, attempts[-1])
     found = _collect(job, attempts, timing, most_steps)
     if untraced := steps_before_tracing(attempts[-1].path):
         before = _collect(job, attempts, JobTiming(job), min(untraced, most_steps or untraced))
@@ -63,6 +63,7 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
         "log_format": found.format,
         "sources": found.sources,
         "notes": found.notes,
+        "cut_short": result.cut_short or found.went_on,  # its output is of steps that nothing has judged
     }
     if found.nan_loss and exited_well and spec.on_nan == "fail":
         nan = found.nan_loss
@@ -72,19 +73,27 @@ def measure(job: FinishedJob, result: JobResult, log: Callable[[str], None]) -> 
         findings.insert(0, found.nan_loss)
     if exited_well and not found.nan_loss and (lost := _lost_evidence(job.training, found.last_trained)):
         result = result.failed(lost)
-    if found.early_end and exited_well and not (lost_ends or result.cut_short or spec.explain_steps):
+    if found.early_end and exited_well and not (lost_ends or update["cut_short"] or spec.explain_steps):
         findings.append(found.early_end)
     update["findings"] = [*(Finding(**each._asdict()) for each in findings), *_incomplete_logs(attempts)]
     result = merged(result.model_copy(update=update), timing.contribution(warmup_share(found.summary)))
     return Measurement(result, [path.name for path in lost_ends])
 
 
-def _most_steps(job: FinishedJob, last: AttemptDir) -> int | None:
-    """Return where the figures end. Corrected `metrics` may show steps that nothing had counted."""
-    spec, training = job.request.job, job.training
-    is_recounted = spec.max_steps and training.result and not rank_files([*node_folders(last.path).values()])
-    is_limited = training.attempts[-1].cut_short or is_recounted
-    return step_limit(spec, last, training.attempts) if is_limited else None
+def _within_limit(job: FinishedJob) -> tuple[FinishedJob, int | None]:
+    """Return the job without retries that began past `max_steps`, and where its figures end."""
+    spec, made = job.request.job, list(job.training.attempts)
+    folders = [AttemptDir(folder) for folder in job.attempt_folders]
+    # Corrected `metrics` may show steps that nothing had counted.
+    is_recounted = (
+        spec.max_steps and job.training.result and not rank_files([*node_folders(folders[-1].path).values()])
+    )
+    if not (made[-1].cut_short or is_recounted):
+        return job, None
+    while spec.max_steps and len(made) > 1 and steps_left(spec.max_steps, folders[-1], made) <= 0:
+        del made[-1], folders[-1]
+    within = FinishedJob(job.request, job.volume, job.training.model_copy(update={"attempts": made}))
+    return within, step_limit(spec, folders[-1], made)
 
 
 def _with_speed_of(before: Collected, whole: Collected, steps: int) -> Collected:

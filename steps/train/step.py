@@ -200,7 +200,7 @@ class _Step:
     def _run_attempt(self, attempt: Attempt) -> None:
         spec, session = self._spec(attempt), self.session
         folder = AttemptDir.of(self.volume / self.request.folder, attempt.number)
-        steps = LiveSteps(spec.job.metrics, folder)
+        steps = LiveSteps(spec.job.metrics, folder, attempt.steps_before)
         running = RunningAttempt(spec, folder, self.journal, session, self.secrets, steps)
         observers = Observers(running, self.observers)
 

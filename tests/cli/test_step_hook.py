@@ -81,6 +81,24 @@ def test_a_retry_with_no_hook_ends_at_the_jobs_max_steps(tmp_path, began, resume
     assert [int(row["step"]) for row in rows] == list(range(began + every, began + 21, every))
 
 
+@pytest.mark.parametrize(("nan_from", "cause"), [(21, None), (20, "nan-loss")])
+def test_only_a_nan_within_max_steps_fails_the_job(tmp_path, nan_from, cause):
+    log = "".join(f'{{"step": {n}, "loss": {"NaN" if n >= nan_from else 1}}}\n' for n in range(1, 61))
+    (tmp_path / "burst").write_text(log)
+    result, rows, _ = run_job(tmp_path, f"cat {tmp_path}/burst; sleep 60", int(bool(cause)), max_steps=20)
+    assert (result["cause"], len(rows)) == (cause, 20)
+
+
+def test_a_retry_that_begins_past_max_steps_leaves_the_figures_to_the_attempt_before(tmp_path):
+    script = """
+        show() { for n in $(seq $1 $2); do echo '{"step": '$n', "loss": '$((200 - n))'}'; done; }
+        if ((TRAINLANE_ATTEMPT == 1)); then echo "$(show 1 35)"; kill -9 $$; fi
+        show 31 90
+    """
+    result, rows, _ = run_job(tmp_path, script, retries=1, max_steps=20)
+    assert (result["metrics"]["loss"], len(rows), result["cut_short"]) == (180, 20, True)
+
+
 def test_a_job_that_was_cut_short_is_no_source_and_no_newest_success(tmp_path):
     saves = "touch $OUTPUT_DIR/model $CHECKPOINT_DIR/state; "
     whole = run_job(tmp_path, saves + PRINTER.format(3, 0).replace("9000", "3"), max_steps=20)[0]
@@ -105,6 +123,7 @@ def test_max_steps_holds_for_steps_that_only_corrected_patterns_show(tmp_path):
     patterns = (rf"--set=jobs.train.metrics.patterns.{it} (\d+)" for it in ("step=at", "loss=of"))
     (point,) = json.loads(trainlane(tmp_path, "resume", "latest", *patterns, "--json").stdout)["points"]
     assert [point["jobs"]["train"]["metrics"][name] for name in ("steps", "loss")] == [20, 80]
+    assert point["jobs"]["train"]["cut_short"]  # so its output, of unjudged steps, is no source
 
 
 def test_what_is_made_from_a_job_that_was_cut_short_is_withheld(tmp_path):

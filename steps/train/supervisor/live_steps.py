@@ -38,7 +38,9 @@ class StepSource:
 
 
 class LiveSteps:
-    def __init__(self, metrics: Metrics, attempt: AttemptDir) -> None:
+    def __init__(self, metrics: Metrics, attempt: AttemptDir, steps_before: int | None = None) -> None:
+        """`steps_before` is the recorded one, since a restarted step may miss the first records."""
+        self._steps_before = steps_before
         self._metrics, self._output = metrics, attempt.job_folder / "output"
         self._logs: dict[int | Path, LiveLog] = {}
         self._hook = LiveHook(attempt.path)
@@ -146,8 +148,10 @@ class LiveSteps:
     @property
     def steps_before(self) -> int | None:
         """The step that the log began after, if `steps_done` goes by the log's numbers."""
-        if self._hook.latest or (leader := self.leader) is None or len(leader.first_steps) < 2:
+        if self._hook.latest:
             return None
+        if self._steps_before is not None or (leader := self.leader) is None or len(leader.first_steps) < 2:
+            return self._steps_before
         return int(steps_before(leader.first_steps))
 
     @property

@@ -14,7 +14,7 @@ _LONGEST_WRITING_S = 600
 class StepLimit:
     def __init__(self, attempt: RunningAttempt) -> None:
         self._job, self._folder, self._steps = attempt.spec.job, attempt.folder, attempt.steps
-        self._journal = attempt.journal
+        self._journal, self._is_trial = attempt.journal, bool(attempt.spec.trial)
         self._reached_at: float | None = None
         self.reason = (
             f"{self._job.explain_steps} steps, as --explain asks"
@@ -25,10 +25,17 @@ class StepLimit:
 
     def record_start(self) -> None:
         """Record where the attempt's log began, from which a retry knows how many steps are left."""
-        self._journal.record_steps_before(self._steps.steps_before)
+        if self._shows_training():
+            self._journal.record_steps_before(self._steps.steps_before)
 
     def is_passed(self) -> bool:
         return self._steps_over() > 0
+
+    def was_overrun(self) -> bool:
+        """Return whether a training went past `max_steps`. To a trial, what happens then still matters."""
+        return (
+            bool(self._job.max_steps) and not self._is_trial and self._shows_training() and self.is_passed()
+        )
 
     def ends_the_job(self) -> bool:
         """Return whether the steps are made, and the ranks of an explained job have written their records."""
@@ -44,9 +51,12 @@ class StepLimit:
 
     def _steps_over(self) -> float:
         """`--explain` leaves a job alone that counts something else than training, such as files."""
-        latest, done = self._steps.latest, self._steps.steps_done
-        trains = self._steps.is_hooked or (latest is not None and latest.loss is not None)
-        if not (done and (trains or self._job.max_steps)):
+        done = self._steps.steps_done
+        if not (done and (self._shows_training() or self._job.max_steps)):
             return -1
         most = step_limit(self._job, self._folder, self._journal.state.attempts)
         return done - most if most else -1
+
+    def _shows_training(self) -> bool:
+        latest = self._steps.latest
+        return self._steps.is_hooked or (latest is not None and latest.loss is not None)

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import suppress
 
+from trainlane.analysis.metrics.nonfinite import NAN_LOSS
 from trainlane.configs.errors import TrainlaneError, TransientError
 from trainlane.core import clock
 from trainlane.core.nfs import fresh, revalidate
@@ -131,7 +132,9 @@ class Watch:
                 self._journal.record_cut_short()
         if has_ended:
             return seen
-        if failure := self._observer.on_poll(seen):
+        failure = self._observer.on_poll(seen)
+        # `collect` tells whether the NaN began within the limit.
+        if failure and not (failure.cause == NAN_LOSS and self._limit.was_overrun()):
             return Observation("failed", failure=failure)
         is_at_limit = self._limit.applies and self._limit.ends_the_job()
         if reason := self._limit.reason if is_at_limit else self._observer.has_seen_enough():

@@ -9,7 +9,7 @@ from tests.support.hook_records import record, steps
 from trainlane.analysis.metrics.api import collect_logs
 from trainlane.analysis.metrics.hook_live import LiveHook
 from trainlane.analysis.probe import training
-from trainlane.analysis.probe.steps_allowed import steps_allowed
+from trainlane.analysis.probe.steps_allowed import steps_left
 from trainlane.configs.schema.job import Metrics
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.results import Attempt
@@ -246,14 +246,14 @@ def test_a_long_job_is_thinned_and_keeps_its_rate_and_its_end(attempt, collect, 
 
 @pytest.mark.parametrize(
     ("began", "resumed", "allowed"),
-    [(0, 10, 10), (500, 510, 10), (0, 0, 20), (0, 25, 1), (None, None, 20), (None, 510, 20)],
+    [(0, 10, 10), (500, 510, 10), (0, 0, 20), (0, 25, -5), (None, None, 20), (None, 510, 20)],
 )
 def test_max_steps_counts_the_steps_of_earlier_attempts(tmp_path, began, resumed, allowed):
     first, second = AttemptDir.of(tmp_path, 1), AttemptDir.of(tmp_path, 2)
     record(first.path, steps(15), steps_before=began)
     record(second.path, steps(15), steps_before=resumed)
     hooked = [Attempt(number=number, owner="", submitted_at="") for number in (1, 2)]
-    assert [steps_allowed(20, first, hooked[:1]), steps_allowed(20, second, hooked)] == [20, allowed]
+    assert [steps_left(20, first, hooked[:1]), steps_left(20, second, hooked)] == [20, allowed]
 
 
 @pytest.mark.parametrize("log", ["", lines(27, loss=1)])

@@ -23,3 +23,8 @@ def test_they_are_no_steps(tmp_path, monkeypatch, size, restarted):
     seen = [record.step for at in range(0, len(data), size) for record in live.feed(data[at : at + size])]
 
     assert seen == [row["step"] for row in collect_logs([path]).steps] == [*range(1, 16 if restarted else 13)]
+
+
+def test_another_programs_title_hides_nothing(tmp_path):
+    paths = write_logs(tmp_path, steps(1, 4) + "--- ERROR LOG DETAIL ---\n" + steps(5, 9))
+    assert collect_logs(paths).summary["steps"] == 9

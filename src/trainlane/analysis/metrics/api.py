@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from trainlane.analysis.metrics.flops import Attention
 from trainlane.analysis.metrics.hook_records import HookedAttempt, hook_leads, hooked_attempts, idle_end
 from trainlane.analysis.metrics.log_warnings import warning_findings
 from trainlane.analysis.metrics.loss_checks import check_early_end, check_nonfinite
-from trainlane.analysis.metrics.max_steps import cut_at
+from trainlane.analysis.metrics.max_steps import read_first_steps
 from trainlane.analysis.metrics.mfu import Model, utilisation
 from trainlane.analysis.metrics.patterns import field_of, has_timed_out
 from trainlane.analysis.metrics.progress import (
@@ -64,6 +64,8 @@ class Collected:
     sources: dict[str, Source] = field(default_factory=dict)
     last_trained: int = 0
     """The number of the last attempt that has steps, or 0."""
+    went_on: bool = False
+    """The logs go on after `most_steps`."""
 
     @property
     def throughput_unit(self) -> str | None:
@@ -108,10 +110,12 @@ def collect_logs(
     """
     rules = rules or Rules()
     all_paths = [*earlier_attempts, paths]
-    attempts = [read_attempt(each, rules.format, rules.patterns, wanted) for each in all_paths]
+    whole = earlier_attempts if most_steps else all_paths
+    attempts = [read_attempt(each, rules.format, rules.patterns, wanted) for each in whole]
     if most_steps:
-        read_again = partial(read_attempt, paths, rules.format, rules.patterns, wanted)
-        cut_at(attempts[-1], most_steps, trainings[-1].made if trainings else 0, read_again)
+        attempts.append(
+            read_first_steps(paths, rules, wanted, most_steps, trainings[-1].made if trainings else 0)
+        )
     hooked = hooked_attempts(trainings) or [None for _ in attempts]
     by_hook = hook_leads(attempts, hooked)
     mains = [each.log if each else ParsedLog() for each in hooked] if by_hook else [a.main for a in attempts]
@@ -194,6 +198,7 @@ def collect_logs(
         lost_ends=[*truncated, *(path for each in attempts[last:] for path in (*each.stale, *each.cut))],
         sources=sources,
         last_trained=last + 1 if any(trained) else 0,
+        went_on=logs.went_on,
     )
 
 

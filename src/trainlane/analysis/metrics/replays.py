@@ -1,7 +1,7 @@
 """Leaving out the lines that a launcher prints a second time, whose steps would read as another training."""
 
-# Paddle's shows the end of a failed worker's log between two lines of its own.
-_START, _END = b"- ERROR LOG DETAIL -", b"LAUNCH INFO "
+# Paddle's shows the end of a failed worker's log between a line of its own with this title, and its next.
+_OWN_LINE, _TITLE = b"LAUNCH INFO ", b"- ERROR LOG DETAIL -"
 
 
 class ReplayFilter:
@@ -11,8 +11,12 @@ class ReplayFilter:
         self._is_in_replay = False
 
     def __call__(self, block: bytes) -> bytes:
-        kept, at = [], 0
-        while (found := block.find(_END if self._is_in_replay else _START, at)) >= 0:
-            kept += [] if self._is_in_replay else [block[at:found], b"\n"]
-            at, self._is_in_replay = found, not self._is_in_replay
-        return b"".join(kept if self._is_in_replay else [*kept, block[at:]])
+        if not self._is_in_replay and _TITLE not in block:
+            return block
+        kept = []
+        for line in block.splitlines(keepends=True):
+            if _OWN_LINE in line:
+                self._is_in_replay = _TITLE in line
+            elif not self._is_in_replay:
+                kept.append(line)
+        return b"".join(kept)

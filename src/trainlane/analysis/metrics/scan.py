@@ -2,12 +2,9 @@
 
 import os
 import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from trainlane.analysis import log_file
@@ -20,24 +17,24 @@ _MAX_PROCESSES = 4
 _PART_BYTES = 32 * log_file.MIB  # at most, since a part's records are held several times on their way
 
 
-def read_log(path: Path, new_parser: Callable[[], LogParser]) -> LogParser:
+def read_log(path: Path, new_parser: Callable[[], LogParser], size: int | None = None) -> LogParser:
     """Return a parser that has been fed the log. For a `divisible` format, `new_parser` must be picklable."""
     parser = new_parser()
-    count = _processes(path) if parser.divisible else 1
+    count = _processes(path) if parser.divisible and size is None else 1
     if count > 1 and _read_in_parallel(path, parser, new_parser, count):
         return parser
     parser = new_parser()
-    _feed(parser, _blocks(path))
+    _feed(parser, text_of(path, size))
     return parser
 
 
-def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> bool:
+def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes, size: int | None = None) -> bool:
     """Read a log that has `gap_line` where lines were lost, and drop the cut line before each gap.
 
     Returns whether the last record came before a gap, so that later ones may be lost.
     """
     held, count_at_gap = b"", 0
-    for block in _blocks(path):
+    for block in text_of(path, size):
         *before_gaps, text = (held + block).split(gap_line)
         for part in before_gaps:
             parser.feed(_split_last_line(part)[0])
@@ -48,41 +45,13 @@ def read_log_with_gaps(path: Path, parser: LogParser, gap_line: bytes) -> bool:
     return 0 < count_at_gap == len(parser.current())
 
 
-@contextmanager
-def logs_before(paths: Sequence[Path], new_parser: Callable[[], LogParser], key: int) -> Iterator[list[Path]]:
-    """Yield `paths`, with each log that reaches the record `key` replaced by a copy that ends before it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        logs = list(paths)
-        for index, path in enumerate(paths):
-            if (count := _pieces_before(_blocks(path), new_parser(), key)) is None:
-                continue
-            parser, blocks = new_parser(), _blocks(path)
-            logs[index] = Path(scratch, str(index), path.name)
-            logs[index].parent.mkdir()
-            with logs[index].open("wb") as copy:
-                for block in islice(blocks, count):
-                    parser.feed(block)
-                    copy.write(block)
-                lines = next(blocks).splitlines(keepends=True)
-                copy.writelines(lines[: _pieces_before(lines, parser, key)])
-        yield logs
-
-
-def _pieces_before(pieces: Iterable[bytes], parser: LogParser, key: int) -> int | None:
-    """Return how many pieces come before the one that brings the record `key`, or None if none does.
-
-    Records that give way to others, as those of a bar for the data do, may have had that key too.
-    """
-    count, is_reached = 0, False
-    for number, piece in enumerate(pieces, 1):
-        earlier, known = parser.current(), len(parser.current())
-        parser.feed(piece)
-        records = parser.current()
-        is_reached = (
-            (is_reached or key in records.keys[known:]) if records is earlier else key in records.keys
-        )
-        count = count if is_reached else number
-    return count if is_reached else None
+def text_of(path: Path, size: int | None = None) -> Iterator[bytes]:
+    """Yield the blocks that parsers get of a log: all, or the first `size` bytes of them."""
+    left = sys.maxsize if size is None else size
+    for block in map(ReplayFilter(), log_file.blocks(path)):
+        yield block[:left]
+        if (left := left - len(block)) <= 0:
+            return
 
 
 def _split_last_line(text: bytes) -> tuple[bytes, bytes]:
@@ -122,10 +91,6 @@ def _read_part(new_parser: Callable[[], LogParser], path: Path, part: range) -> 
     parser = new_parser()
     _feed(parser, map(ReplayFilter(), log_file.blocks_of(path, part)))
     return parser.records
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    return map(ReplayFilter(), log_file.blocks(path))
 
 
 def _feed(parser: LogParser, blocks: Iterable[bytes]) -> None:

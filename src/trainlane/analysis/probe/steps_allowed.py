@@ -12,11 +12,11 @@ from trainlane.core.records.results import Attempt
 
 def step_limit(job: JobSpec, attempt: AttemptDir, recorded: Sequence[Attempt]) -> int | None:
     """Return how many steps the last attempt may make. In an explained job each makes all of its steps."""
-    return job.explain_steps or (job.max_steps and steps_allowed(job.max_steps, attempt, recorded))
+    return job.explain_steps or (job.max_steps and max(steps_left(job.max_steps, attempt, recorded), 1))
 
 
-def steps_allowed(max_steps: int, attempt: AttemptDir, recorded: Sequence[Attempt]) -> int:
-    """Return how many steps the last attempt may make: the job's, less those that its checkpoint holds.
+def steps_left(max_steps: int, attempt: AttemptDir, recorded: Sequence[Attempt]) -> int:
+    """Return the job's steps, less those that the last attempt's checkpoint holds.
 
     Steps that were made before the job do not count. The hook's count is never mixed with a log's, which may
     be of smaller steps.
@@ -29,7 +29,7 @@ def steps_allowed(max_steps: int, attempt: AttemptDir, recorded: Sequence[Attemp
     else:
         counts = [each.steps_before for each in recorded if each.steps_before is not None]
     began, resumed = counts[0], counts[-1]
-    return max_steps if began is None or resumed is None else max(max_steps - max(resumed - began, 0), 1)
+    return max_steps if began is None or resumed is None else max_steps - max(resumed - began, 0)
 
 
 def _began_at(attempt: Path) -> int | None:

@@ -65,6 +65,12 @@ def test_a_burst_of_output_is_parsed_only_at_its_ends(tmp_path):
     assert live.count < 10_000
 
 
+def test_a_restarted_step_counts_from_the_recorded_start(tmp_path):
+    live = live_steps.LiveSteps(Metrics(), AttemptDir(tmp_path), steps_before=500)
+    live.feed(0, b'{"step": 2416, "loss": 1}\n{"step": 2417, "loss": 1}\n')
+    assert (live.steps_before, live.steps_done) == (500, 1917)
+
+
 def test_a_laptop_can_read_the_progress_from_the_steps_log(play):
     play(steps([1.5] * 11 + ["NaN"]) + ["evaluating"] * 40)
     records = list(filter(None, map(JobProgress.from_line, play.said)))
