@@ -66,4 +66,13 @@ def test_an_evaluation_in_a_log_with_no_steps_is_absent_if_the_job_went_on(tmp_p
 def test_a_log_whose_first_step_is_past_the_limit_gives_no_loss(tmp_path):
     found = collect_logs(write_logs(tmp_path, "step 50 | loss 2\nstep 100 | loss 1\n"), most_steps=20)
     assert "loss" not in found.summary
-    assert "none of the first 20 steps" in found.notes[-1]
+    assert (found.notes, found.went_on) == (
+        ["the log shows none of the first 20 steps: print them more often"],
+        True,
+    )
+
+
+@pytest.mark.parametrize(("most_steps", "is_fatal"), [(20, True), (50, False), (70, True)])
+def test_a_nan_that_may_have_begun_within_the_limit_counts(tmp_path, most_steps, is_fatal):
+    log = "step 50 | loss 2\nstep 100 | loss nan\nstep 150 | loss nan\n"
+    assert bool(collect_logs(write_logs(tmp_path, log), most_steps=most_steps).nan_loss) == is_fatal

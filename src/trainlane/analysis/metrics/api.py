@@ -131,11 +131,15 @@ def collect_logs(
         for path, how in (dict.fromkeys(logs.cut, "stops within a record") | cut).items()
     ]
     stuck, idle_notes = idle_end(trainings)
+    logs.nonfinite += [checked for later in attempts[last + 1 :] for checked in later.nonfinite]
     if logs.format is None and not by_hook:
+        nonfinite, is_fatal = _nonfinite(logs, [], curve, paths)
         return Collected(
             curve=curve,
-            notes=[_nothing_found(rules), *logs.notes, *hook_notes, *idle_notes],
+            notes=[*[_nothing_found(rules)] * (not logs.went_on), *logs.notes, *hook_notes, *idle_notes],
             findings=[*findings, *stuck, *warning_findings(paths)],
+            nan_loss=nonfinite if is_fatal else None,
+            went_on=logs.went_on,
         )
 
     settings = read_settings(paths)
@@ -198,7 +202,7 @@ def collect_logs(
         lost_ends=[*truncated, *(path for each in attempts[last:] for path in (*each.stale, *each.cut))],
         sources=sources,
         last_trained=last + 1 if any(trained) else 0,
-        went_on=logs.went_on,
+        went_on=attempts[-1].went_on,
     )
 
 

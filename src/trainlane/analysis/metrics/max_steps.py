@@ -44,8 +44,12 @@ def read_first_steps(
         (limit := limits[logs.format]).next_key is not None or _is_past(logs.step_reached, limit)
     ):
         new_parser = partial(parser_of, logs.format, rules.patterns)
+        # Unless the last step has a record, a later record's NaN may have begun within the limit.
+        is_open = limit.last_step is not None and limit.last_step not in logs.main.records.step_numbers()
+        nonfinite = logs.nonfinite if is_open else []
         del logs  # before they are read again
         logs = replace(read(partial(_size_within, limit, new_parser)), went_on=True)
+        logs.nonfinite += nonfinite
         if not limit.kept:
             logs.notes.append(f"the log shows none of the first {most_steps} steps: print them more often")
     for name, log in logs.parsed.items():  # of a node that shows neither that step nor that record
