@@ -8,6 +8,7 @@ from pathlib import Path
 from trainlane.analysis.probe.usage import USAGE_FILE
 from trainlane.configs.errors import TrainlaneError
 from trainlane.core.nfs import fresh
+from trainlane.core.records import seen_secrets
 from trainlane.core.records.attempt_dir import AttemptDir
 from trainlane.core.records.contracts import RESULT_FILE, STEPS_FILE, JobRequest
 from trainlane.core.records.explanation import EXPLAIN_FOLDER
@@ -27,18 +28,20 @@ def mirror_job(request: JobRequest, volume: Path, log: Callable[[str], None]) ->
         return None
     folder = volume / request.folder
     summaries = sorted(fresh(folder / EXPLAIN_FOLDER).glob("*"))
-    logs = [*job_logs(folder), *(path for path in summaries if _is_own_file(path, folder))]
-    if logs and not can_mask(request.job.secrets):
+    attempts = AttemptDir.all_in(folder)
+    if (summaries or job_logs(folder)) and not can_mask(request.job.secrets):
         log("the logs stay on the volume alone: this step lacks a value of the job's secrets to mask")
-        logs = []
-    tables = [folder / STEPS_FILE, folder / USAGE_FILE]
-    files = [*logs, *(table for table in tables if _is_own_file(table, folder))]
+        attempts, summaries = [], []
+    others = [*summaries, folder / STEPS_FILE, folder / USAGE_FILE]
     try:
         store = open_store(request.cluster.store, request.cluster.buckets)
         secrets = secret_values(request.job.secrets)  # now with the store's own keys
+        holds = {path: _holds_any(path, secrets) for path in others if _is_own_file(path, folder)}
+        for attempt in attempts:
+            holds |= _maskable_logs(attempt, secrets, log)
         # First and alone, so that a store that is unreachable costs one round of retries.
         store.put_file(f"{request.folder}/{RESULT_FILE}", folder / RESULT_FILE)  # masked when it was written
-        for_each(files, partial(_put, store, volume, secrets), FILES_AT_ONCE)
+        for_each(list(holds), lambda it: _put(store, volume, secrets if holds[it] else (), it), FILES_AT_ONCE)
     except (TrainlaneError, OSError) as error:
         log(problem := f"{request.folder} is on the volume, but not all of it is in the store: {error}")
         return problem
@@ -50,13 +53,30 @@ def job_logs(folder: Path) -> list[Path]:
     return [log for attempt in AttemptDir.all_in(folder) for log in attempt.logs()]
 
 
+def _maskable_logs(
+    attempt: AttemptDir, secrets: Sequence[str], log: Callable[[str], None]
+) -> dict[Path, bool]:
+    """Return the attempt's logs that may be copied, and whether each holds a secret."""
+    if not seen_secrets.are_among(attempt, secrets):
+        log(f"the logs of {attempt.path.name} are not copied now: {seen_secrets.CHANGED}")
+        return {}
+    holds = {path: _holds_any(path, secrets) for path in attempt.logs()}
+    if not any(holds.values()):  # so a wrong key of the store can be mended, and `resume` stores them
+        seen_secrets.forget(attempt)
+    return holds
+
+
+def _holds_any(path: Path, secrets: Sequence[str]) -> bool:
+    return bool(secrets) and stream_holds_any(_chunks(path), secrets)
+
+
 def _is_own_file(path: Path, folder: Path) -> bool:
     return path.is_file() and lies_in(path, folder)
 
 
 def _put(store: Store, volume: Path, secrets: Sequence[str], path: Path) -> None:
     key = path.relative_to(volume).as_posix()
-    if not secrets or not stream_holds_any(_chunks(path), secrets):
+    if not secrets:
         store.put_file(key, path)
         return
     with path.open("rb") as lines, tempfile.NamedTemporaryFile() as masked:

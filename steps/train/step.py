@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainlane.core.nfs import fresh
-from trainlane.core.records import contracts, once_output
+from trainlane.core.records import contracts, once_output, seen_secrets
 from trainlane.core.records.attempt_dir import FULL_ERRNOS, AttemptDir
 from trainlane.core.records.contracts import JobRequest, Owner
 from trainlane.core.records.results import Attempt, Failure, TrainState
-from trainlane.core.redact import mask, secret_values
+from trainlane.core.redact import mask, secret_value, secret_values
 from trainlane.steps.train import causes, probe
 from trainlane.steps.train.attempt_spec import AttemptSpec, attempt_spec
 from trainlane.steps.train.backends.protocol import Backend
@@ -99,7 +99,7 @@ class _Step:
                 folder = AttemptDir.of(self.volume / self.request.folder, attempt.number)
                 LogTailer(
                     folder,
-                    self.session.write_line,
+                    self._writer_for(folder),
                     self.secrets,
                     prefixed=nodes > 1,
                     on_output=lambda *_: None,
@@ -107,6 +107,18 @@ class _Step:
                 ).finish()
                 ended = f"failed: {attempt.failure.message}" if attempt.failure else "ended there"
                 self.session.log(f"attempt {attempt.number} {ended}")
+
+    def _writer_for(self, folder: AttemptDir) -> Callable[[str], None]:
+        """Return what shows an attempt's output, which an earlier launcher may have started."""
+        if seen_secrets.are_among(folder, self.secrets):
+            return self.session.write_line
+        self.session.log(f"the output of {folder.path.name} is not shown: {seen_secrets.CHANGED}")
+        return lambda _: None
+
+    def _seen_secrets(self) -> list[str]:
+        """Return the credentials that the job is given. Only a local one inherits this process's."""
+        listed = filter(None, map(secret_value, self.request.job.secrets))
+        return list(listed) if self.owner.workflow else self.secrets
 
     def _take_over(self) -> TrainState | None:
         """End what an earlier owner left running. Returns the result if there is nothing to start."""
@@ -157,6 +169,10 @@ class _Step:
         afresh = self._why_afresh(tuned) if number > 1 else None
         note = job_folder.clear_for_attempt(self.request, self.volume, number, afresh) if number > 1 else None
         job_folder.make_folders(self.request, self.volume, number, shared=bool(self.owner.workflow))
+        if self.owner.workflow or self.request.cluster.store:  # else its logs go nowhere later
+            seen_secrets.record(
+                AttemptDir.of(self.volume / self.request.folder, number), self._seen_secrets()
+            )
         leftovers = once_output.count_files(self.volume / self.request.folder) if self.request.reuse else 0
         attempt = self.journal.begin(self.owner.uid, leftovers, note, self.owner.round, tuned)
         if lost:
@@ -209,7 +225,7 @@ class _Step:
             observers.on_output(node, lines)
 
         tailer = LogTailer(
-            folder, session.write_line, self.secrets, prefixed=spec.job.nodes > 1, on_output=on_output
+            folder, self._writer_for(folder), self.secrets, prefixed=spec.job.nodes > 1, on_output=on_output
         )
         try:
             seen = Watch(running, tailer, observers).until_it_ends()

@@ -101,6 +101,21 @@ def test_retry_trains_again_shows_the_earlier_log_and_reports(pods, capsys):
     assert pods.stored.state("w").status == "succeeded"
 
 
+def test_retry_after_a_secret_was_changed_does_not_show_the_old_one(pods, monkeypatch, capsys):
+    job = {"run": f"echo key $MINE; {FLAKY}", "image": "any", "probe": False, "secrets": ["MINE"]}
+    monkeypatch.setenv("MINE", "zebra-crossing")
+    pods.start("", jobs={"train": job})
+    with pytest.raises(WorkError):
+        pods.train()
+
+    monkeypatch.setenv("MINE", "pelican-crossing")
+    pods.retry()
+    pods.train()
+
+    shown = capsys.readouterr().out
+    assert "attempt-1 is not shown" in shown and shown.count("key ***") == 2 and "crossing" not in shown
+
+
 def report_in_store(*arguments):
     return CliRunner().invoke(command_line, ["report", *arguments, "--store", STORE]).stdout
 

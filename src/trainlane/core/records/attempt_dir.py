@@ -7,6 +7,7 @@
       node-R.whole   its log has lost nothing. The wrapper renames this mark, which needs no free space, to:
       node-R.cut     the end of its log could not be written
       node-R.gap     lines were lost, and then logging resumed
+      secrets.seen   see `seen_secrets`
 
 The job can write here, so links are never followed: a job must not choose what a step reads.
 """
